@@ -1,0 +1,46 @@
+"""The project's checks. `scripts/test` runs the default ones."""
+
+import nox
+
+nox.options.default_venv_backend = "uv"
+nox.options.reuse_venv = "yes"
+nox.options.sessions = ["lint", "tests"]
+
+
+def install(session: nox.Session, group: str) -> None:
+    session.install("--constraint", "constraints.txt", "--editable", ".", "--group", group)
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """ruff on everything, and strict mypy on the source."""
+    install(session, "lint")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("mypy")
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Everything that needs no GPU, with real CUDA builds for one torch."""
+    install(session, "test")
+    session.run("pytest", *session.posargs)
+
+
+@nox.session
+def matrix(session: nox.Session) -> None:
+    """simple-knn on four torch releases, from one index. About 25 GB and 20 minutes."""
+    install(session, "test")
+    session.run("pytest", "-m", "matrix", *session.posargs)
+
+
+@nox.session
+def pin(session: nox.Session) -> None:
+    """Move constraints.txt to the newest releases."""
+    groups = ["--group", "lint", "--group", "test", "--group", "runner"]
+    options = ["--universal", "--python-version", "3.11", "--no-header", "--no-annotate", "--quiet"]
+    session.run(
+        *("uv", "pip", "compile", "pyproject.toml", *groups, *options),
+        *("--upgrade", "--output-file", "constraints.txt"),
+        external=True,
+    )

@@ -1,0 +1,1 @@
+"""Compiling a source tree into a raw wheel."""

@@ -1,0 +1,40 @@
+"""How many compilers this machine can run at once."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+_CGROUPS = Path("/sys/fs/cgroup")
+
+
+def job_count(gigabytes_each: int) -> int:
+    import psutil
+
+    cores = len(os.sched_getaffinity(0))
+    return jobs_within(cores, psutil.virtual_memory().available, gigabytes_each, _own_cgroups())
+
+
+def jobs_within(cores: int, memory: int, gigabytes_each: int, cgroups: list[Path]) -> int:
+    """A container sees the whole host's cores and memory; its cgroups hold the real limits."""
+    for group in cgroups:
+        for quota, period in _numbers(group / "cpu.max"):
+            cores = min(cores, -(-quota // period))
+        for name in ("memory.max", "memory/memory.limit_in_bytes"):
+            for (limit,) in _numbers(group / name):
+                memory = min(memory, limit)
+    return max(1, min(cores, memory // (gigabytes_each << 30)))
+
+
+def _numbers(path: Path) -> Iterator[list[int]]:
+    with suppress(OSError, ValueError):  # absent, or "max"
+        yield [int(word) for word in path.read_text().split()]
+
+
+def _own_cgroups() -> list[Path]:
+    with suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            if line.startswith("0::/"):
+                own = Path(line.removeprefix("0::/"))
+                return [_CGROUPS / level for level in (own, *own.parents)]
+    return [_CGROUPS]

@@ -1,0 +1,53 @@
+"""Build keys: hashes of everything that decides a wheel's bytes."""
+
+from dataclasses import asdict, dataclass
+from functools import cache
+
+from wheelfarm.build.shims import COMPAT_SOURCE, LAUNCHER
+from wheelfarm.recipe.cells import Cell
+from wheelfarm.sources.origin import Origin
+from wheelfarm.support.files import sha256_file, sha256_json
+from wheelfarm.toolchain.provision import ToolchainLock
+from wheelfarm.wheels.guard import GUARD_SOURCE
+
+# Raise one when that stage starts to produce other bytes from the same input.
+_COMPILE_STAGE = 1
+_REPAIR_STAGE = 1
+
+_own_file = cache(sha256_file)
+
+
+@dataclass(frozen=True)
+class Keys:
+    compile: str  # of the raw wheel
+    build: str  # of the finished wheel
+
+
+def keys_for(cell: Cell, origin: Origin, lock: ToolchainLock) -> Keys:
+    recipe, target, spec = cell.recipe, cell.target, cell.recipe.spec
+    layout: object = (
+        [part.take for part in spec.fallback]
+        if origin.kind == "fallback"
+        else [spec.source.subdirectory, spec.source.submodules]
+    )
+    edits = recipe.edits_for(target, origin.kind)
+    compile_key = sha256_json(
+        {
+            "stage": [_COMPILE_STAGE, _own_file(LAUNCHER), _own_file(COMPAT_SOURCE)],
+            "target": [asdict(target), target.release.cxx, target.cxx11_abi],
+            "toolchain": lock.digest,
+            "source": [[part.digest for part in origin.parts], layout, recipe.added_file_hashes],
+            "edits": [[edit.file, edit.find, edit.replace, edit.done_if] for edit in edits],
+            "flags": recipe.flags_for(target, origin.kind).model_dump(exclude_defaults=True),
+        }
+    )
+    described = {"name", "version", "revision", "summary", "homepage", "dependencies", "license"}
+    build_key = sha256_json(
+        {
+            "stage": [_REPAIR_STAGE, _own_file(GUARD_SOURCE)],
+            "compile": compile_key,
+            "origin": [origin.kind, str(origin)],
+            "metadata": spec.model_dump(include=described),
+        }
+    )
+    return Keys(compile_key, build_key)

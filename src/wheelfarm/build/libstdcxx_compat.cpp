@@ -1,0 +1,59 @@
+// GCC 11 to 13 emit calls to a few functions that the libstdc++ of manylinux_2_28 lacks.
+// Each extension gets private definitions of those that it uses, written in terms of old ones.
+// Any other new function fails the repair stage by name; add it here if it holds no state.
+
+#include <bits/c++config.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <ios>
+#include <new>
+#include <sstream>
+#include <string>
+
+#define IMPORT_OLD(local, symbol) asm(".symver " #local ", " symbol)
+#define DEFINE_AS(signature, symbol) \
+  extern "C" signature asm(symbol);  \
+  extern "C" signature
+
+// exception_ptr's reference counting. The old library exports it as a copy and a destructor.
+extern "C" void old_exception_ptr_copy(void** copy, void** original);
+extern "C" void old_exception_ptr_destroy(void** self);
+IMPORT_OLD(old_exception_ptr_copy, "_ZNSt15__exception_ptr13exception_ptrC1ERKS0_@CXXABI_1.3.3");
+IMPORT_OLD(old_exception_ptr_destroy, "_ZNSt15__exception_ptr13exception_ptrD1Ev@CXXABI_1.3.3");
+
+DEFINE_AS(void add_reference(void** self), "_ZNSt15__exception_ptr13exception_ptr9_M_addrefEv") {
+  void* never_destroyed;
+  old_exception_ptr_copy(&never_destroyed, self);
+}
+
+DEFINE_AS(void release(void** self), "_ZNSt15__exception_ptr13exception_ptr10_M_releaseEv") {
+  void* last_use = *self;
+  *self = nullptr;
+  old_exception_ptr_destroy(&last_use);
+}
+
+DEFINE_AS(void throw_bad_length(), "_ZSt28__throw_bad_array_new_lengthv") {
+  throw std::bad_array_new_length();
+}
+
+DEFINE_AS(void assertion_failed(const char* file, int line, const char*, const char* condition),
+          "_ZSt21__glibcxx_assert_failPKciS0_S0_") {
+  std::fprintf(stderr, "%s:%d: assertion failed: %s\n", file ? file : "", line,
+               condition ? condition : "");
+  std::abort();
+}
+
+// GCC 13's <iostream> expects the library to set up std::cout. An old one leaves that to us.
+DEFINE_AS(void streams_are_ready(), "_ZSt21ios_base_library_initv") {}
+__attribute__((init_priority(101))) static std::ios_base::Init streams;
+
+// Members that the headers define in full but leave to the library to instantiate.
+template void std::string::reserve();
+template std::ostringstream::basic_ostringstream();
+template std::istringstream::basic_istringstream();
+template std::stringstream::basic_stringstream();
+#if _GLIBCXX_RELEASE >= 13 && _GLIBCXX_USE_CXX11_ABI
+template void std::string::_M_replace_cold(char*, std::size_t, const char*, std::size_t,
+                                           std::size_t);
+#endif

@@ -1,0 +1,68 @@
+"""The command line: arguments and printing only."""
+
+import signal
+import sys
+
+import typer
+
+from wheelfarm import __version__
+from wheelfarm.cli import building, housekeeping, listing, publishing
+from wheelfarm.cli.terminal import say
+from wheelfarm.errors import WheelfarmError, from_os_error
+
+app = typer.Typer(
+    help="Builds wheels of PyTorch CUDA extensions, and an index that pip picks them from.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    building.run,
+    listing.plan,
+    building.build,
+    publishing.publish,
+    publishing.serve,
+    listing.status,
+    housekeeping.gc,
+):
+    app.command()(command)
+app.add_typer(housekeeping.recipe_app, name="recipe")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"wheelfarm {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(
+        False, "--version", callback=_print_version, is_eager=True, help="Print the version."
+    ),
+) -> None:
+    pass
+
+
+def _stop(number: int, frame: object) -> None:
+    """Unwind, so that scratch folders and partial files are removed."""
+    raise SystemExit(128 + number)
+
+
+def main() -> None:
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        number = getattr(signal, name, None)
+        if number and signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, _stop)
+    try:
+        app(prog_name="wheelfarm")
+    except SystemExit as stop:
+        if stop.code in (128 + signal.SIGINT, 128 + signal.SIGTERM):
+            say("Stopped. Finished work is kept.")
+        raise
+    except (WheelfarmError, OSError) as raised:
+        error = raised if isinstance(raised, WheelfarmError) else from_os_error(raised)
+        say(f"error: {error}")
+        sys.exit(error.exit_code)

@@ -1,0 +1,113 @@
+"""`run` and `build`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wheelfarm.cli import selectors as by
+from wheelfarm.cli.publishing import publish_and_report
+from wheelfarm.cli.terminal import say
+from wheelfarm.errors import InputError
+from wheelfarm.recipe.cells import Cell
+from wheelfarm.records import BuildRecord, Records
+from wheelfarm.settings import SourcePolicy
+
+Checkout = Annotated[
+    Path | None, typer.Option("--source", metavar="DIR", help="Build this local checkout.")
+]
+Sources = Annotated[
+    SourcePolicy | None,
+    typer.Option(help="auto takes a recipe's fallback when upstream does not answer."),
+]
+Jobs = Annotated[
+    int | None, typer.Option(min=1, help="Compilers at once. Default: as cores and memory allow.")
+]
+
+
+def run(
+    recipes: by.Recipes = None,
+    torch: by.Torch = None,
+    cuda: by.Cuda = None,
+    python: by.Python = None,
+    platform: by.Platform = None,
+    arch: by.Arch = None,
+    matrix: by.Matrix = None,
+    checkout: Checkout = None,
+    sources: Sources = None,
+    jobs: Jobs = None,
+) -> None:
+    """Build, check and publish wheels, then print the pip command."""
+    chosen = by.choose(recipes, torch, cuda, python, platform, arch, matrix)
+    built, all_built = _build(chosen, checkout, sources, jobs)
+    if not (built and publish_and_report(chosen.farm, "staging", built) and all_built):
+        raise typer.Exit(1)
+
+
+def build(
+    recipes: by.Recipes = None,
+    torch: by.Torch = None,
+    cuda: by.Cuda = None,
+    python: by.Python = None,
+    platform: by.Platform = None,
+    arch: by.Arch = None,
+    matrix: by.Matrix = None,
+    checkout: Checkout = None,
+    sources: Sources = None,
+    jobs: Jobs = None,
+) -> None:
+    """Build, audit and import-test wheels without publishing them."""
+    chosen = by.choose(recipes, torch, cuda, python, platform, arch, matrix)
+    built, all_built = _build(chosen, checkout, sources, jobs)
+    for record in built:
+        print(Records(chosen.farm).path_of(record.wheel))
+    if not all_built:
+        raise typer.Exit(1)
+
+
+def _build(
+    chosen: by.Chosen, checkout: Path | None, sources: SourcePolicy | None, jobs: int | None
+) -> tuple[list[BuildRecord], bool]:
+    """The wheels, and whether no cell failed."""
+    # Imported late, as the stages are in every command, so that `plan` starts quickly.
+    from wheelfarm.runners.local import build_cells
+    from wheelfarm.runners.pipeline import Failed
+
+    if checkout and len(chosen.recipes) != 1:
+        raise InputError("--source is the checkout of one recipe.", "Name that recipe.")
+    overrides = {name: value for name, value in (("sources", sources), ("jobs", jobs)) if value}
+    farm = replace(chosen.farm, settings=chosen.farm.settings.model_copy(update=overrides))
+    built, failed = [], []
+    for outcome in build_cells(_buildable(chosen.cells_to_build()), farm, checkout):
+        if isinstance(outcome, Failed):
+            failed.append(outcome)
+            log = f"\nLog: {outcome.log}" if outcome.log else ""
+            say(f"FAILED at {outcome.stage}: {outcome.cell}\n{outcome.error}{log}\n")
+        else:
+            built.append(outcome.record)
+            say(f"{'Up to date' if outcome.reused else 'Built'}: {outcome.record.wheel.filename}")
+    if failed and len(built) + len(failed) > 1:
+        say(f"{len(failed)} of {len(built) + len(failed)} cells failed:")
+        for failure in failed:
+            say(f"  {failure.cell}")
+    return built, not failed
+
+
+def _buildable(cells: list[Cell]) -> list[Cell]:
+    from wheelfarm.toolchain.provision import why_not_here
+
+    buildable, reasons = [], []
+    for cell in cells:
+        if reason := cell.excluded or why_not_here(cell.target):
+            reasons.append(f"{cell}: {reason}")
+        else:
+            buildable.append(cell)
+    if not buildable:
+        raise InputError(
+            "\n  ".join(["Nothing can be built:", *reasons[:10]]),
+            "`wheelfarm plan` lists the possible cells.",
+        )
+    for reason in reasons:
+        say(f"Skipping {reason}")
+    return buildable

@@ -1,0 +1,105 @@
+"""`plan` and `status`."""
+
+import json
+from typing import Annotated, Literal
+
+import typer
+
+from wheelfarm.cli import selectors as by
+from wheelfarm.cli.terminal import print_table, say
+from wheelfarm.matrix.selection import Selection
+from wheelfarm.recipe.cells import Cell
+from wheelfarm.records import Records
+from wheelfarm.runners.status import CellStatus, statuses
+
+_COLUMNS = ("RECIPE", "TORCH", "CUDA", "PYTHON", "PLATFORM")
+
+
+def _fields(cell: Cell) -> dict[str, object]:
+    target = cell.target
+    return {
+        "recipe": cell.recipe.name,
+        "torch": target.torch,
+        "cuda": target.cuda,
+        "python": target.python,
+        "platform": target.platform,
+        "archs": list(target.archs),
+    }
+
+
+def _columns(cell: Cell) -> list[str]:
+    return [str(_fields(cell)[column.lower()]) for column in _COLUMNS]
+
+
+def _architectures(cell: Cell) -> str:
+    return f"{' '.join(cell.target.archs)}+PTX"
+
+
+def plan(
+    recipes: by.Recipes = None,
+    torch: by.Torch = None,
+    cuda: by.Cuda = None,
+    python: by.Python = None,
+    platform: by.Platform = None,
+    arch: by.Arch = None,
+    matrix: by.Matrix = None,
+    format: Annotated[Literal["table", "json", "github"], typer.Option()] = "table",
+) -> None:
+    """List cells, and why any is excluded."""
+    cells = by.choose(recipes, torch, cuda, python, platform, arch, matrix).every_cell()
+    if format == "json":
+        print(json.dumps([_fields(cell) | {"excluded": cell.excluded} for cell in cells], indent=1))
+    elif format == "github":
+        print(json.dumps({"include": [_fields(cell) for cell in cells if not cell.obstacle]}))
+    else:
+        rows = [
+            [
+                *_columns(cell),
+                f"excluded: {why}" if (why := cell.excluded) else _architectures(cell),
+            ]
+            for cell in cells
+        ]
+        print_table([*_COLUMNS, "GPU ARCHITECTURES"], rows)
+
+
+def status(
+    recipes: by.Recipes = None,
+    torch: by.Torch = None,
+    cuda: by.Cuda = None,
+    python: by.Python = None,
+    platform: by.Platform = None,
+    arch: by.Arch = None,
+    matrix: by.Matrix = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a list of objects.")] = False,
+) -> None:
+    """Show where each cell stands. With no selector, only cells that were tried."""
+    chosen = by.choose(recipes, torch, cuda, python, platform, arch, matrix)
+    planned = [] if chosen.selection == Selection() else chosen.every_cell()
+    found = statuses(chosen.farm, chosen.recipes, chosen.selection, planned)
+    if as_json:
+        print(json.dumps([_status_fields(each, Records(chosen.farm)) for each in found], indent=1))
+    elif found:
+        rows = [[*_columns(each.cell), each.state, _detail(each)] for each in found]
+        print_table([*_COLUMNS, "STATE", "DETAIL"], rows)
+    else:
+        say(f"Nothing was built in {chosen.farm.home} yet. Try `wheelfarm run`.")
+
+
+def _status_fields(status: CellStatus, records: Records) -> dict[str, object]:
+    build, attempt = status.build, status.build or status.failure
+    wheel = build and records.path_of(build.wheel)
+    return _fields(status.cell) | {
+        "state": status.state,
+        "wheel": str(wheel) if wheel and wheel.is_file() else None,
+        "sha256": build and build.wheel.sha256,
+        "version": build and build.version,
+        "source": build and build.source_kind,
+        "log": attempt and str(records.farm.home / attempt.log),
+        "reason": status.failure.error if status.failure else status.cell.excluded,
+    }
+
+
+def _detail(status: CellStatus) -> str:
+    if status.failure:
+        return f"at {status.failure.stage}; see {status.failure.log}"
+    return status.build.version if status.build else status.cell.excluded or ""

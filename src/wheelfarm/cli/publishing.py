@@ -1,0 +1,82 @@
+"""`publish` and `serve`."""
+
+import shlex
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+from packaging.version import Version
+
+from wheelfarm.cli import selectors as by
+from wheelfarm.cli.terminal import TerminalProgress, say
+from wheelfarm.errors import InputError
+from wheelfarm.farm import Farm
+from wheelfarm.index.catalogue import CHANNELS, Channel, read_catalogue
+from wheelfarm.records import BuildRecord
+from wheelfarm.runners.status import publishable
+
+
+def publish(
+    recipes: by.Recipes = None,
+    torch: by.Torch = None,
+    cuda: by.Cuda = None,
+    python: by.Python = None,
+    platform: by.Platform = None,
+    arch: by.Arch = None,
+    matrix: by.Matrix = None,
+    to: Annotated[Channel, typer.Option(help="The index to publish to.")] = "staging",
+) -> None:
+    """Put built wheels on an index."""
+    chosen = by.choose(recipes, torch, cuda, python, platform, arch, matrix)
+    records = publishable(chosen.farm, chosen.recipes, chosen.selection)
+    if not records:
+        raise InputError("No wheel is built for this selection.", "Run `wheelfarm build` first.")
+    if not publish_and_report(chosen.farm, to, records):
+        raise typer.Exit(1)
+
+
+def publish_and_report(farm: Farm, channel: Channel, records: Sequence[BuildRecord]) -> bool:
+    """Whether every wheel was accepted."""
+    from wheelfarm.index.publish import publish
+
+    result = publish(farm, channel, records)
+    for record, reason in result.refused:
+        say(f"Refused {record.wheel.filename}: {reason}")
+    if result.accepted:
+        base = farm.settings.public_url or farm.index_root.as_uri()
+        wanted = _requirements(farm, channel, result.accepted)
+        untested = ", not tested on a GPU" if channel == "staging" else ""
+        say(f"\nOn the {channel} index{untested}. Where torch is installed, run:\n")
+        print(shlex.join(["pip", "install", *wanted, "--index-url", f"{base}/{channel}/simple/"]))
+    return not result.refused
+
+
+def _requirements(farm: Farm, channel: Channel, records: Sequence[BuildRecord]) -> list[str]:
+    """Plain names, but an exact version where pip would prefer another wheel to the one built."""
+    entries = read_catalogue(farm.index_root / channel).values()
+    wanted = []
+    for name in dict.fromkeys(record.recipe for record in records):
+        record, *others = (record for record in records if record.recipe == name)
+        outranked = not others and any(
+            Version(entry.version) > Version(record.version)
+            for entry in entries
+            if entry.project == name and entry.target and entry.target.slug == record.target.slug
+        )
+        wanted.append(f"{name}=={record.version}" if outranked else name)
+    return wanted
+
+
+def serve(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8080,
+) -> None:
+    """Serve the indexes on loopback."""
+    from wheelfarm.index.server import LOOPBACK, make_server
+
+    root = Farm.from_environment(TerminalProgress()).index_root
+    with make_server(root, port) as server:
+        channels = [channel for channel in CHANNELS if (root / channel / "simple").is_dir()]
+        if not channels:
+            say(f"Nothing is published in {root} yet. `wheelfarm run` changes that.")
+        for channel in channels or CHANNELS[:1]:
+            print(f"http://{LOOPBACK}:{server.server_port}/{channel}/simple/", flush=True)
+        server.serve_forever()

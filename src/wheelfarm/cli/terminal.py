@@ -1,0 +1,72 @@
+"""Printing. Results go to standard output; progress and errors go to standard error."""
+
+import re
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from wheelfarm.support.progress import Advance, Progress
+
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_SECONDS_BETWEEN_LINES = 10
+
+
+def as_text(text: str) -> str:
+    """Compiler output and recipe text may not drive the terminal."""
+    return _CONTROL_CHARACTERS.sub("?", text)
+
+
+def say(text: str) -> None:
+    print(as_text(text), file=sys.stderr, flush=True)
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """One line for each row, never wrapped, so that grep works."""
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    for row in (header, *rows):
+        cells = (text.ljust(width) for text, width in zip(row, widths, strict=True))
+        print(as_text("  ".join(cells).rstrip()))
+
+
+class TerminalProgress(Progress):
+    def note(self, text: str) -> None:
+        say(text)
+
+    @contextmanager
+    def task(self, label: str) -> Iterator[Advance]:
+        show = _bar if sys.stderr.isatty() else _lines
+        with show(label) as advance:
+            yield advance
+
+
+@contextmanager
+def _bar(label: str) -> Iterator[Advance]:
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.TextColumn("  {task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+    )
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bars:
+        task = bars.add_task(as_text(label), total=None)
+        yield lambda done, total: bars.update(task, completed=done, total=total)
+        seconds = bars.tasks[0].elapsed or 0
+    say(f"  {label}: {seconds:.0f} s")
+
+
+@contextmanager
+def _lines(label: str) -> Iterator[Advance]:
+    say(f"  {label}")
+    last = time.monotonic()
+
+    def advance(done: float, total: float | None) -> None:
+        nonlocal last
+        if total and time.monotonic() - last > _SECONDS_BETWEEN_LINES:
+            last = time.monotonic()
+            say(f"    {done / total:.0%}")
+
+    yield advance

@@ -1,0 +1,1 @@
+"""The static package index: catalogue, pages, publishing and server."""

@@ -1,0 +1,53 @@
+"""The sdist below a project's wheels, whose only act is to say why none of them fits."""
+
+import gzip
+import hashlib
+import io
+import json
+import tarfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from packaging.version import Version
+
+from wheelfarm.index.catalogue import Entry
+from wheelfarm.matrix.target import Target
+from wheelfarm.wheels import shipped
+from wheelfarm.wheels.labels import file_stem
+
+_BACKEND = Path(shipped.__file__).with_name("explain.py")
+_PYPROJECT = b'[build-system]\nrequires = []\nbuild-backend = "explain"\nbackend-path = ["."]\n'
+
+
+def explanation_sdist(
+    wheels: Sequence[Entry], torch_builds: Mapping[str, list[str]]
+) -> tuple[str, str, bytes]:
+    """The file name, version and content for one project. `torch_builds` is by pair."""
+    project = wheels[0].project
+    targets: set[Target] = {wheel.target for wheel in wheels if wheel.target}
+    rows = {
+        (t.pair, t.python, t.platform): {
+            "pair": t.pair,
+            "python": t.python,
+            "platform": t.platform,
+            "builds": torch_builds[t.pair],
+        }
+        for t in sorted(targets, key=lambda target: target.sort_key, reverse=True)
+    }
+    files = {
+        "available.json": json.dumps({"project": project, "wheels": [*rows.values()]}).encode(),
+        "explain.py": _BACKEND.read_bytes(),
+        "pyproject.toml": _PYPROJECT,
+    }
+    # "nofit" sorts below "torch". The hash gives each new list of wheels a new file name.
+    digest = hashlib.sha256(b"".join(files.values())).hexdigest()[:10]
+    version = f"{min(Version(wheel.version) for wheel in wheels).public}+nofit.h{digest}"
+    files["PKG-INFO"] = f"Metadata-Version: 2.1\nName: {project}\nVersion: {version}\n".encode()
+    stem = f"{file_stem(project)}-{version}"
+    tarred = io.BytesIO()
+    with tarfile.open(fileobj=tarred, mode="w") as tar:
+        for name, content in files.items():
+            info = tarfile.TarInfo(f"{stem}/{name}")
+            info.size = len(content)
+            tar.addfile(info, io.BytesIO(content))
+    return f"{stem}.tar.gz", version, gzip.compress(tarred.getvalue(), 0, mtime=0)

@@ -1,0 +1,138 @@
+"""A target, and whether it can exist."""
+
+from dataclasses import dataclass
+from functools import cache
+
+from wheelfarm.matrix import facts
+from wheelfarm.matrix.facts import LINUX, PLATFORMS, in_order, numeric, undotted
+from wheelfarm.matrix.spelling import MACOS
+
+# torch serves these GPUs with its 8.6 code. They are common enough to deserve their own.
+_ADA_LOVELACE = "8.9"
+
+
+@dataclass(frozen=True)
+class Target:
+    torch: str
+    cuda: str
+    python: str
+    platform: str
+    archs: tuple[str, ...]
+
+    @property
+    def release(self) -> facts.TorchRelease:
+        return facts.torch_releases()[self.torch]
+
+    @property
+    def toolkit(self) -> facts.Toolkit:
+        return facts.toolkits()[self.cuda]
+
+    @property
+    def variant(self) -> str:
+        return f"cu{undotted(self.cuda)}"
+
+    @property
+    def torch_version(self) -> str:
+        """The patch release that wheels are built with."""
+        return f"{self.torch}.{self.release.patches[-1]}"
+
+    @property
+    def torch_is_on_pypi(self) -> bool:
+        return self.platform == LINUX and self.cuda == self.release.pypi_cuda
+
+    @property
+    def cxx11_abi(self) -> bool:
+        return self.cuda not in self.release.old_abi
+
+    @property
+    def ptx(self) -> str:
+        """The architecture that also ships as PTX, which drivers compile for later GPUs."""
+        return self.archs[-1]
+
+    @property
+    def has_default_archs(self) -> bool:
+        return self.archs == default_archs(self.torch, self.cuda)
+
+    @property
+    def python_tag(self) -> str:
+        return f"cp{undotted(self.python)}"
+
+    @property
+    def pair(self) -> str:
+        return f"torch-{self.torch}-{self.variant}"
+
+    @property
+    def slug(self) -> str:
+        return f"{self.pair}-{self.python_tag}-{self.platform}"
+
+    @property
+    def selectors(self) -> str:
+        return (
+            f"--torch {self.torch} --cuda {self.cuda} --python {self.python} "
+            f"--platform {self.platform}"
+        )
+
+    @property
+    def sort_key(self) -> tuple[object, ...]:
+        versions = (self.torch, self.cuda, self.python)
+        return (*map(numeric, versions), self.platform, self.archs)
+
+    def __str__(self) -> str:
+        return f"torch {self.torch}, CUDA {self.cuda}, Python {self.python}, {self.platform}"
+
+
+@cache
+def default_archs(torch: str, cuda: str) -> tuple[str, ...]:
+    release, toolkit = facts.torch_releases().get(torch), facts.toolkits().get(cuda)
+    if not release or not toolkit:
+        return ()
+    wanted = (*toolkit.torch_archs, *release.extra_archs.get(cuda, ()), _ADA_LOVELACE)
+    return in_order(arch for arch in wanted if arch in toolkit.archs)
+
+
+@cache
+def all_targets() -> tuple[Target, ...]:
+    return tuple(
+        Target(minor, cuda, python, platform, default_archs(minor, cuda))
+        for minor, release in facts.torch_releases().items()
+        for platform in PLATFORMS
+        for cuda in release.cudas_on(platform)
+        for python in release.pythons_on(platform)
+    )
+
+
+def why_impossible(target: Target) -> str | None:
+    if target.platform == MACOS:
+        return "macOS has no CUDA"
+    if target.platform not in PLATFORMS:
+        return f"wheelfarm builds for {' and '.join(PLATFORMS)}, not {target.platform}"
+    if target.torch not in facts.torch_releases():
+        return _why_unknown_torch(target.torch)
+    name, release = f"torch {target.torch}", target.release
+    cudas, pythons = release.cudas_on(target.platform), release.pythons_on(target.platform)
+    if target.cuda in release.cuda and target.cuda not in facts.toolkits():
+        return f"CUDA {target.cuda} is older than {next(iter(facts.toolkits()))}, the oldest served"
+    if target.cuda not in cudas:
+        if target.cuda in release.cuda:
+            return f"{name} has CUDA {target.cuda} on Linux only"
+        return f"{name} has no CUDA {target.cuda} build, only {', '.join(cudas)}"
+    if target.python not in pythons:
+        if target.python in release.linux_only:
+            return f"{name} has Python {target.python} on Linux only"
+        return f"{name} needs Python {pythons[0]} to {pythons[-1]}, not {target.python}"
+    known = target.toolkit.archs
+    if unknown := [arch for arch in target.archs if arch not in known]:
+        return (
+            f"CUDA {target.cuda} cannot compile for GPU architecture {', '.join(unknown)}, "
+            f"only for {' '.join(known)}"
+        )
+    return None
+
+
+def _why_unknown_torch(torch: str) -> str:
+    oldest, *_, newest = facts.torch_releases()
+    if numeric(torch) < numeric(oldest):
+        return f"torch {torch} is older than {oldest}, the oldest served"
+    if numeric(torch) > numeric(newest):
+        return f"torch {torch} is newer than {newest}, the newest that this wheelfarm knows"
+    return f"torch {torch} does not exist"

@@ -1,0 +1,1 @@
+"""Recipes: their model, validation and lookup."""

@@ -1,0 +1,36 @@
+"""The plan: each recipe on each target, with the reason where that cannot be."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from wheelfarm.matrix.selection import nearest
+from wheelfarm.matrix.target import Target, why_impossible
+from wheelfarm.recipe.model import Recipe
+
+
+@dataclass(frozen=True)
+class Cell:
+    recipe: Recipe
+    target: Target
+
+    def __str__(self) -> str:
+        return f"{self.recipe.name} for {self.target}"
+
+    @property
+    def obstacle(self) -> str | None:
+        if reason := why_impossible(self.target):
+            return reason
+        unmet = self.recipe.spec.supports.unmet(self.target)
+        return unmet and f"{self.recipe.name} needs {unmet}"
+
+    @property
+    def excluded(self) -> str | None:
+        """The obstacle, and the nearest cell that has none."""
+        if not (reason := self.obstacle):
+            return None
+        other = nearest(self.target, lambda target: not self.recipe.spec.supports.unmet(target))
+        return f"{reason}. Nearest: {other.selectors}" if other else reason
+
+
+def plan(recipes: Sequence[Recipe], targets: Sequence[Target]) -> list[Cell]:
+    return [Cell(recipe, target) for target in targets for recipe in recipes]

@@ -1,0 +1,68 @@
+"""Finding recipes: the bundled ones, and the home's, which win."""
+
+import difflib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from wheelfarm.errors import InputError
+from wheelfarm.recipe.model import Recipe, RecipeFile
+from wheelfarm.support.documents import read_toml
+
+_MANUAL = "docs/recipes.md"
+
+
+def bundled_folder() -> Path:
+    package = Path(__file__).parents[1]
+    installed = package / "bundled-recipes"
+    return installed if installed.is_dir() else package.parents[1] / "recipes"
+
+
+def recipe_paths(home_recipes: Path) -> dict[str, Path]:
+    paths = {
+        str(canonicalize_name(path.parent.name)): path
+        for folder in (bundled_folder(), home_recipes)
+        for path in folder.glob("*/recipe.toml")
+    }
+    return dict(sorted(paths.items()))
+
+
+def known_names(home_recipes: Path, names: Sequence[str]) -> list[str]:
+    """`names` in their normal spelling, or every recipe if there are none."""
+    known = list(recipe_paths(home_recipes))
+    wanted = list(dict.fromkeys(str(canonicalize_name(name.strip())) for name in names))
+    for name in wanted:
+        if name not in known:
+            close = difflib.get_close_matches(name, known, n=1)
+            raise InputError(
+                f"There is no recipe named {name!r}.",
+                f"Did you mean {close[0]}?" if close else f"The recipes are: {', '.join(known)}.",
+            )
+    return wanted or known
+
+
+def load_recipe(path: Path, least_revision: int = 1) -> Recipe:
+    spec = read_toml(path, RecipeFile, _MANUAL)
+    if spec.name != canonicalize_name(path.parent.name):
+        raise InputError(
+            f"{path}: name: expected {path.parent.name!r}, like its folder, got {spec.name!r}",
+            "Rename one of them.",
+        )
+    for number, test in enumerate(spec.tests.gpu, 1):
+        if not (path.parent / test).is_file():
+            raise InputError(
+                f"{path}: tests.gpu[{number}]: expected a file beside the recipe, got {test!r}",
+                "Add the file or correct its path.",
+            )
+    return Recipe(spec.model_copy(update={"revision": max(spec.revision, least_revision)}), path)
+
+
+def load_recipes(
+    home_recipes: Path, names: Sequence[str], revisions: Mapping[str, int]
+) -> list[Recipe]:
+    paths = recipe_paths(home_recipes)
+    return [
+        load_recipe(paths[name], revisions.get(name, 1))
+        for name in known_names(home_recipes, names)
+    ]

@@ -1,0 +1,169 @@
+"""What recipe.toml may say. docs/recipes.md is its manual."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from packaging.specifiers import SpecifierSet
+from pydantic import Field, model_validator
+
+from wheelfarm.matrix.target import Target
+from wheelfarm.recipe import fields
+from wheelfarm.support.documents import Table
+from wheelfarm.support.files import sha256_file, sha256_json
+
+SourceKind = Literal["upstream", "fallback", "local"]
+
+
+class Targets(Table):
+    """A part of the matrix. Every key that is given must hold."""
+
+    torch: fields.TorchRange | None = None
+    cuda: fields.CudaRange | None = None
+    python: fields.PythonRange | None = None
+    platform: fields.Platform | None = None
+
+    def unmet(self, target: Target) -> str | None:
+        for axis in ("torch", "cuda", "python"):
+            wanted = getattr(self, axis)
+            if wanted and getattr(target, axis) not in SpecifierSet(wanted):
+                return f"{axis} {wanted}"
+        return self.platform if self.platform not in (None, target.platform) else None
+
+
+class Condition(Targets):
+    source: SourceKind | None = None
+
+    def holds(self, target: Target, source: SourceKind) -> bool:
+        return not self.unmet(target) and self.source in (None, source)
+
+
+class License(Table):
+    expression: fields.LicenseExpression
+    files: Annotated[list[fields.RelativePath], Field(min_length=1)]
+    non_commercial: bool = False
+
+
+class Sdist(Table):
+    project: fields.ProjectName
+    version: fields.PublicVersion
+    sha256: fields.Sha256
+
+
+class FallbackPart(Sdist):
+    # Keys are paths in the source tree, values paths in the sdist below its top folder.
+    take: Annotated[dict[fields.RelativePath, fields.RelativePath], Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _leaves_the_carriers_build_script(self) -> Self:
+        if banned := {".", "setup.py", "pyproject.toml"} & set(self.take.values()):
+            raise ValueError(
+                f"take names {min(banned)!r}, which would run the carrier's own build script; "
+                "expected the extension's files or folders"
+            )
+        return self
+
+
+class Source(Table):
+    git: fields.GitUrl | None = None
+    commit: fields.Commit | None = None
+    submodules: bool = True
+    pypi: Sdist | None = None
+    path: fields.Line | None = None
+    subdirectory: fields.RelativePath = "."
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        if sum(map(bool, (self.git, self.pypi, self.path))) != 1:
+            raise ValueError("expected exactly one of git, pypi and path")
+        if bool(self.git) != bool(self.commit):
+            raise ValueError("expected git and commit together")
+        return self
+
+
+class Edit(Table):
+    file: fields.RelativePath
+    find: Annotated[str, Field(min_length=1)]
+    replace: str
+    done_if: Annotated[str, Field(min_length=1)] | None = None
+    when: Condition = Condition()
+
+
+class Flags(Table):
+    cxx: list[fields.Flag] = []
+    nvcc: list[fields.Flag] = []
+    link: list[fields.Flag] = []
+    env: dict[fields.VariableName, fields.Line] = {}
+    when: Condition = Condition()
+
+
+class Build(Table):
+    requires: list[fields.Dependency] = []
+    memory_gb: Annotated[int, Field(ge=1, le=256)] = 3
+
+
+class Tests(Table):
+    imports: Annotated[list[fields.ModuleName], Field(min_length=1)]
+    gpu: list[fields.RelativePath] = []
+
+
+class RecipeFile(Table):
+    format: Literal[1] = 1
+    name: fields.ProjectName
+    version: fields.PublicVersion
+    revision: Annotated[int, Field(ge=1, le=999_999)] = 1
+    summary: fields.Line = ""
+    homepage: fields.Line = ""
+    dependencies: list[fields.Dependency] = []
+    unused_dependencies: list[fields.ProjectName] = []
+    supports: Targets = Targets()
+    license: License
+    source: Source
+    fallback: list[FallbackPart] = []
+    edits: list[Edit] = []
+    flags: list[Flags] = []
+    build: Build = Build()
+    tests: Tests
+
+
+@dataclass(frozen=True)
+class Recipe:
+    spec: RecipeFile
+    path: Path
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    @cached_property
+    def added_files(self) -> dict[str, Path]:
+        """The recipe's files/ folder, which is laid over the source tree."""
+        folder = self.path.with_name("files")
+        return {
+            path.relative_to(folder).as_posix(): path
+            for path in sorted(folder.rglob("*"))
+            if path.is_file() and "__pycache__" not in path.parts
+        }
+
+    @cached_property
+    def added_file_hashes(self) -> dict[str, str]:
+        return {name: sha256_file(path) for name, path in self.added_files.items()}
+
+    @cached_property
+    def digest(self) -> str:
+        """Tells the records of today's recipe from those of an earlier one."""
+        spec = self.spec.model_dump(exclude_defaults=True, exclude={"tests"})
+        return sha256_json([spec, self.added_file_hashes])
+
+    def edits_for(self, target: Target, source: SourceKind) -> list[Edit]:
+        return [edit for edit in self.spec.edits if edit.when.holds(target, source)]
+
+    def flags_for(self, target: Target, source: SourceKind) -> Flags:
+        groups = [group for group in self.spec.flags if group.when.holds(target, source)]
+        return Flags(
+            cxx=[flag for group in groups for flag in group.cxx],
+            nvcc=[flag for group in groups for flag in group.nvcc],
+            link=[flag for group in groups for flag in group.link],
+            env={name: value for group in groups for name, value in group.env.items()},
+        )

@@ -1,0 +1,104 @@
+"""Records: one JSON file for each build, never edited, so that farms merge by copying."""
+
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Literal, TypeVar
+
+from pydantic import AwareDatetime, Field, StringConstraints
+
+from wheelfarm import __version__
+from wheelfarm.farm import Farm
+from wheelfarm.matrix.target import Target
+from wheelfarm.recipe.fields import Sha256
+from wheelfarm.recipe.model import SourceKind
+from wheelfarm.support.documents import Stored, json_bytes, read_json
+from wheelfarm.support.files import copy_atomically, sha256_file, write_atomically
+
+WheelName = Annotated[str, StringConstraints(pattern=r"^\w[\w.+!-]*\.whl$")]
+
+
+class SourcePart(Stored):
+    kind: Literal["git", "sdist", "folder"]
+    name: str  # a git URL, a PyPI project or a folder's name
+    version: str = ""
+    digest: str  # a commit id or a sha256
+
+
+class StoredWheel(Stored):
+    filename: WheelName
+    sha256: Sha256
+
+
+class Attempt(Stored):
+    format: Literal[1] = 1
+    wheelfarm: str = __version__
+    recipe: str
+    recipe_digest: str
+    target: Target
+    finished: AwareDatetime = Field(default_factory=lambda: datetime.now(UTC))
+    log: str
+
+
+class BuildRecord(Attempt):
+    """A wheel that passed the audit and the import test."""
+
+    build_key: str
+    version: str
+    wheel: StoredWheel
+    dependencies: list[StoredWheel]
+    source_kind: SourceKind
+    source_parts: list[SourcePart]
+    toolchain: dict[str, str]
+    tested_torch: str
+    seconds: float
+
+
+class FailureRecord(Attempt):
+    stage: str
+    error: str
+
+
+Record = TypeVar("Record", bound=Stored)
+
+
+@dataclass(frozen=True)
+class Records:
+    farm: Farm
+
+    def builds(self) -> list[BuildRecord]:
+        return list(self._read("builds", BuildRecord))
+
+    def failures(self) -> list[FailureRecord]:
+        return list(self._read("failures", FailureRecord))
+
+    def add_build(self, record: BuildRecord) -> None:
+        self._write("builds", record.wheel.sha256, record)
+
+    def add_failure(self, record: FailureRecord) -> None:
+        self._write("failures", uuid.uuid4().hex, record)
+
+    def keep(self, wheel: Path) -> StoredWheel:
+        stored = StoredWheel(filename=wheel.name, sha256=sha256_file(wheel))
+        copy_atomically(wheel, self.path_of(stored))
+        return stored
+
+    def path_of(self, wheel: StoredWheel) -> Path:
+        return self.farm.home / "wheels" / wheel.sha256[:16] / wheel.filename
+
+    def is_intact(self, record: BuildRecord) -> bool:
+        return all(
+            (path := self.path_of(wheel)).is_file() and sha256_file(path) == wheel.sha256
+            for wheel in (record.wheel, *record.dependencies)
+        )
+
+    def _write(self, kind: str, name: str, record: Stored) -> None:
+        path = self.farm.home / "records" / kind / f"{name}.json"
+        if not path.exists():
+            write_atomically(path, json_bytes(record))
+
+    def _read(self, kind: str, model: type[Record]) -> Iterator[Record]:
+        for path in sorted((self.farm.home / "records" / kind).glob("*.json")):
+            yield read_json(path, model, "Restore the record, or delete it and build again.")

@@ -1,0 +1,1 @@
+"""Taking cells through the stages."""

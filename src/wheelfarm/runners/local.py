@@ -1,0 +1,24 @@
+"""Building cells on this machine, one after another, each with every core."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from wheelfarm.farm import Farm
+from wheelfarm.recipe.cells import Cell
+from wheelfarm.runners.pipeline import Built, CellRun, Failed
+from wheelfarm.sources.fetch import Fetcher
+from wheelfarm.sources.origin import origins
+
+
+def build_cells(
+    cells: Sequence[Cell], farm: Farm, checkout: Path | None = None
+) -> Iterator[Built | Failed]:
+    """A failed cell does not stop the others."""
+    recipes = {cell.recipe.name: cell.recipe for cell in cells}
+    sources = {
+        name: origins(recipe, farm, farm.settings.sources, checkout)
+        for name, recipe in recipes.items()
+    }
+    fetcher = Fetcher(farm)
+    for cell in cells:
+        yield CellRun(cell, sources[cell.recipe.name], farm, fetcher).run()

@@ -1,0 +1,1 @@
+"""Fetching, verifying and editing an extension's sources."""

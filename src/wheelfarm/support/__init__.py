@@ -1,0 +1,1 @@
+"""Files, processes and the network, made safe against interruption."""

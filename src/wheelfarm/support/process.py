@@ -1,0 +1,96 @@
+"""Running other programs so that none outlives wheelfarm."""
+
+import json
+import re
+import shlex
+import subprocess
+import sys
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from wheelfarm.support.progress import Advance
+
+SYSTEM_PATH = "/usr/bin:/bin"
+
+_SUPERVISOR = Path(__file__).with_name("supervisor.py")
+_KEPT_LINES = 5000
+_LONGEST_LINE = 1 << 16
+_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@")
+
+Command = Sequence[str | Path]
+LineHandler = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Finished:
+    code: int
+    lines: tuple[str, ...]
+
+    @property
+    def output(self) -> str:
+        return "\n".join(self.lines)
+
+    def tail(self, count: int = 8) -> str:
+        return "\n".join(f"  {line}" for line in [*filter(str.strip, self.lines)][-count:])
+
+
+def redact(text: str) -> str:
+    return _URL_CREDENTIALS.sub("", text)
+
+
+def run(
+    command: Command,
+    *,
+    env: Mapping[str, str],
+    cwd: Path | None = None,
+    log: Path | None = None,
+    on_line: LineHandler | None = None,
+    timeout: float | None = None,
+) -> Finished:
+    """Run `command` with exactly `env`. Its two output streams come back merged."""
+    words = [str(word) for word in command]
+    job = {"command": words, "env": dict(env), "cwd": cwd and str(cwd), "timeout": timeout}
+    lines: deque[str] = deque(maxlen=_KEPT_LINES)
+    append_to_log(log, f"$ {shlex.join(words)}")
+    with subprocess.Popen(
+        [sys.executable, "-P", _SUPERVISOR],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
+    ) as supervisor:
+        assert supervisor.stdin
+        assert supervisor.stdout
+        try:
+            supervisor.stdin.write(json.dumps(job).encode() + b"\n")
+            supervisor.stdin.flush()
+            while raw := supervisor.stdout.readline(_LONGEST_LINE):
+                line = redact(raw.decode(errors="replace").rstrip("\r\n"))
+                lines.append(line)
+                append_to_log(log, line)
+                if on_line:
+                    on_line(line)
+        finally:
+            # Callers delete the working folder next, so its writers must be gone first.
+            supervisor.stdin.close()
+            supervisor.wait()
+    return Finished(supervisor.returncode, tuple(lines))
+
+
+def append_to_log(log: Path | None, text: str) -> None:
+    if log:
+        log.parent.mkdir(parents=True, exist_ok=True)
+        with log.open("a", encoding="utf-8", errors="backslashreplace") as stream:
+            stream.write(redact(text) + "\n")
+
+
+def counting(advance: Advance) -> LineHandler:
+    """Turn lines that start like ninja's, with [3/7], into progress."""
+
+    def on_line(line: str) -> None:
+        if match := re.match(r"\[(\d+)/(\d+)\]", line):
+            advance(int(match[1]), int(match[2]))
+
+    return on_line

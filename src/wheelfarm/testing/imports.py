@@ -1,0 +1,40 @@
+"""The import test: install the wheel, and import it before torch, as a user might."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from wheelfarm.errors import BuildError
+from wheelfarm.support import process
+from wheelfarm.toolchain.model import Toolchain
+from wheelfarm.toolchain.packages import Packages
+
+_TIMEOUT_SECONDS = 600
+_PROBE = """
+import importlib, os, sys
+site, *names = sys.argv[1:]
+for name in names:
+    path = getattr(importlib.import_module(name), "__file__", None) or "nowhere"
+    if not os.path.abspath(path).startswith(site + os.sep):
+        sys.exit("%s came from %s, not from the wheel" % (name, path))
+"""
+
+
+def import_test(wheel: Path, modules: Sequence[str], toolchain: Toolchain, uv: Packages) -> None:
+    venv = toolchain.make_venv(uv.scratch / "import-venv")
+    uv.uv(
+        "Installing the wheel to test it",
+        *("pip", "install", "--no-deps", "--no-index", "--no-cache", wheel),
+        *("--python", toolchain.python, "--target", venv.site),
+    )
+    result = process.run(
+        [venv.python, "-c", _PROBE, venv.site, *modules],
+        env=venv.environment,
+        cwd=venv.folder,
+        log=uv.log,
+        timeout=_TIMEOUT_SECONDS,
+    )
+    if result.code:
+        raise BuildError(
+            f"The wheel failed to import:\n{result.tail(4)}",
+            "Check tests.imports and dependencies in the recipe.",
+        )

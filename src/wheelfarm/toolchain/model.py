@@ -1,0 +1,80 @@
+"""A provisioned toolchain, and Python environments on top of it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from wheelfarm.support.process import SYSTEM_PATH
+
+TOOL_PREFIX = "x86_64-conda-linux-gnu-"
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    """Three links in a scratch folder, so that their paths are plain wherever the cache is."""
+
+    compilers: Path
+    python_prefix: Path
+    packages: Path
+    python_version: str
+
+    @property
+    def python(self) -> Path:
+        return self.python_prefix / "bin/python"
+
+    @property
+    def cuda(self) -> Path:
+        return self.compilers / "targets/x86_64-linux"
+
+    def cuda_tool(self, name: str) -> Path:
+        return self.compilers / "bin" / name
+
+    def gnu_tool(self, name: str) -> Path:
+        return self.compilers / "bin" / f"{TOOL_PREFIX}{name}"
+
+    @cached_property
+    def torch_libraries(self) -> dict[str, Path]:
+        """The shared libraries that come with torch, NVIDIA's included, by file name."""
+        return {
+            path.name: path
+            for pattern in ("nvidia/*/lib/*.so*", "torch/lib/*.so*")
+            for path in sorted(self.packages.glob(pattern))
+        }
+
+    def make_venv(self, folder: Path) -> "Venv":
+        """An empty environment that sees the locked packages but cannot install over them."""
+        venv = Venv(folder, folder / f"lib/python{self.python_version}/site-packages")
+        venv.site.mkdir(parents=True)
+        (folder / "bin").mkdir()
+        (folder / "tmp").mkdir()
+        for name in ("python", "python3"):
+            (folder / "bin" / name).symlink_to(self.python)
+        (folder / "pyvenv.cfg").write_text(
+            f"home = {self.python.parent}\ninclude-system-site-packages = false\n"
+        )
+        (venv.site / "_locked_packages.pth").write_text(
+            f"import site; site.addsitedir({str(self.packages)!r})\n"
+        )
+        return venv
+
+
+@dataclass(frozen=True)
+class Venv:
+    folder: Path
+    site: Path
+
+    @property
+    def python(self) -> Path:
+        return self.folder / "bin/python"
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """Made from nothing, so that no variable of the caller's reaches a build or a test."""
+        return {
+            "PATH": f"{self.python.parent}:{SYSTEM_PATH}",
+            "HOME": str(self.folder / "tmp"),
+            "TMPDIR": str(self.folder / "tmp"),
+            "LANG": "C.UTF-8",
+            "PYTHONUTF8": "1",
+            "PYTHONUNBUFFERED": "1",
+        }

@@ -1,0 +1,68 @@
+"""The repair stage: from the build script's wheel to one that pip can choose and trust."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from wheelfarm.recipe.cells import Cell
+from wheelfarm.sources.fetch import SourceTree
+from wheelfarm.support import archives
+from wheelfarm.support.files import remove
+from wheelfarm.toolchain.model import Toolchain
+from wheelfarm.wheels import archive, elf, manylinux, metadata, sbom
+from wheelfarm.wheels.guard import add_guard
+from wheelfarm.wheels.labels import file_stem, wheel_version
+
+
+@dataclass(frozen=True)
+class Repaired:
+    path: Path
+    version: str
+
+
+def repair(
+    raw: Path,
+    cell: Cell,
+    source: SourceTree,
+    toolchain: Toolchain,
+    tools: Mapping[str, str],
+    build_key: str,
+    scratch: Path,
+    log: Path | None,
+) -> Repaired:
+    spec, target, origin = cell.recipe.spec, cell.target, source.origin
+    version = wheel_version(spec, target, origin.kind, origin.parts[0].digest)
+    stem = f"{file_stem(spec.name)}-{version}"
+    provenance = {
+        "torch": target.torch,
+        "cuda": target.cuda,
+        "ptx": target.ptx,
+        "built_with": f"{target.torch_version}+{target.variant}",
+        "source": origin.kind,
+        "build_key": build_key,
+    }
+
+    tagged, tree = manylinux.auditwheel(raw, toolchain, scratch, log), scratch / "wheel"
+    archives.unpack(tagged, tree)
+    manifest = {"format": 1, "name": spec.name, "version": version, **provenance}
+    manifest |= {"archs": target.archs, "cxx11_abi": target.cxx11_abi}
+    moved = add_guard(tree, spec.name, elf.binaries_in(tree), manifest)
+    manylinux.clean_search_paths(tree, moved, log)
+
+    dist_info = next(tree.glob("*.dist-info")).rename(tree / f"{stem}.dist-info")
+    for data in list(tree.glob("*.data")):
+        data.rename(tree / f"{stem}.data")
+    remove(dist_info / "licenses")
+    described = provenance | {"archs": " ".join(target.archs)}
+    contents = {
+        "METADATA": metadata.rewrite((dist_info / "METADATA").read_bytes(), cell, version),
+        sbom.SBOM_PATH: sbom.document(cell, version, origin.parts, tools, described),
+        **{f"licenses/{name}": text for name, text in source.licenses.items()},
+    }
+    for name, content in contents.items():
+        (dist_info / name).parent.mkdir(parents=True, exist_ok=True)
+        (dist_info / name).write_bytes(content)
+
+    finished = scratch / "-".join([stem, *tagged.name.split("-")[-3:]])
+    archive.pack(tree, dist_info.name, finished)
+    return Repaired(finished, version)

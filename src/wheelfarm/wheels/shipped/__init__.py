@@ -1,0 +1,1 @@
+"""Code that runs on researchers' machines: Python 3.7, standard library only."""

@@ -6,6 +6,7 @@ import io
 import json
 import tarfile
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.version import Version
@@ -19,10 +20,17 @@ _BACKEND = Path(shipped.__file__).with_name("explain.py")
 _PYPROJECT = b'[build-system]\nrequires = []\nbuild-backend = "explain"\nbackend-path = ["."]\n'
 
 
+@dataclass(frozen=True)
+class Explanation:
+    filename: str
+    content: bytes
+    core_metadata: bytes
+
+
 def explanation_sdist(
     wheels: Sequence[Entry], torch_builds: Mapping[str, list[str]]
-) -> tuple[str, str, bytes]:
-    """The file name, version and content for one project. `torch_builds` is by pair."""
+) -> Explanation:
+    """For one project's wheels. `torch_builds` lists each pair's exact torch versions."""
     project = wheels[0].project
     targets: set[Target] = {wheel.target for wheel in wheels if wheel.target}
     rows = {
@@ -42,7 +50,9 @@ def explanation_sdist(
     # "nofit" sorts below "torch". The hash gives each new list of wheels a new file name.
     digest = hashlib.sha256(b"".join(files.values())).hexdigest()[:10]
     version = f"{min(Version(wheel.version) for wheel in wheels).public}+nofit.h{digest}"
-    files["PKG-INFO"] = f"Metadata-Version: 2.1\nName: {project}\nVersion: {version}\n".encode()
+    # Resolvers pass through this candidate while they still try another project's wrong wheels.
+    # With static metadata they need not run it, so it stops an install only if it is chosen.
+    files["PKG-INFO"] = f"Metadata-Version: 2.2\nName: {project}\nVersion: {version}\n".encode()
     stem = f"{file_stem(project)}-{version}"
     tarred = io.BytesIO()
     with tarfile.open(fileobj=tarred, mode="w") as tar:
@@ -50,4 +60,5 @@ def explanation_sdist(
             info = tarfile.TarInfo(f"{stem}/{name}")
             info.size = len(content)
             tar.addfile(info, io.BytesIO(content))
-    return f"{stem}.tar.gz", version, gzip.compress(tarred.getvalue(), 0, mtime=0)
+    content = gzip.compress(tarred.getvalue(), 0, mtime=0)
+    return Explanation(f"{stem}.tar.gz", content, files["PKG-INFO"])

@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from packaging.utils import parse_wheel_filename
-
 from wheelfarm.farm import Farm
 from wheelfarm.index.catalogue import Channel, Entry, Role, read_catalogue, write_catalogue
 from wheelfarm.index.explanation import explanation_sdist
@@ -76,26 +74,31 @@ class _Index:
         )
 
     def add_wheel(self, filename: str, content: bytes, role: Role, target: Target) -> None:
-        project, version, *_ = parse_wheel_filename(filename)
-        core = archive.read_metadata(io.BytesIO(content))
+        entry = self._add(filename, content, archive.read_metadata(io.BytesIO(content)), role)
+        listing = {
+            "pairs": sorted({*entry.pairs, target.pair}),
+            "target": target if role == "extension" else None,
+        }
+        self.entries[filename] = entry.model_copy(update=listing)
+
+    def _add(self, filename: str, content: bytes, core_metadata: bytes, role: Role) -> Entry:
+        fields = metadata.parse(core_metadata)
         new = Entry(
             filename=filename,
             role=role,
-            project=project,
-            version=str(version),
+            project=fields["Name"],
+            version=fields["Version"],
             sha256=hashlib.sha256(content).hexdigest(),
             size=len(content),
-            metadata_sha256=hashlib.sha256(core).hexdigest(),
-            requires_python=metadata.parse(core)["Requires-Python"],
-            target=target if role == "extension" else None,
+            metadata_sha256=hashlib.sha256(core_metadata).hexdigest(),
+            requires_python=fields["Requires-Python"],
         )
-        entry = self.entries.get(filename, new)
+        entry = self.entries.setdefault(filename, new)
         # Two cells may each make a dependency's wheel from its sdist. The first one stays.
         if entry.sha256 == new.sha256:
             write_if_changed(self._folder / "files" / filename, content)
-            write_if_changed(self._folder / "files" / f"{filename}.metadata", core)
-        pairs = sorted({*entry.pairs, target.pair})
-        self.entries[filename] = entry.model_copy(update={"pairs": pairs})
+            write_if_changed(self._folder / "files" / f"{filename}.metadata", core_metadata)
+        return entry
 
     def finish(self, extra_patches: Sequence[str]) -> None:
         projects: dict[str, list[Entry]] = defaultdict(list)
@@ -118,16 +121,10 @@ class _Index:
         self, projects: dict[str, list[Entry]], builds: dict[str, list[str]]
     ) -> None:
         """An outdated one leaves the pages. Its file stays, for installers that cached them."""
-        previous = self.entries
-        self.entries = {name: e for name, e in previous.items() if e.role != "explanation"}
-        for project, wheels in projects.items():
-            filename, version, content = explanation_sdist(wheels, builds)
-            write_if_changed(self._folder / "files" / filename, content)
-            self.entries[filename] = previous.get(filename) or Entry(
-                filename=filename,
-                role="explanation",
-                project=project,
-                version=version,
-                sha256=hashlib.sha256(content).hexdigest(),
-                size=len(content),
-            )
+        outdated = {name for name, entry in self.entries.items() if entry.role == "explanation"}
+        for wheels in projects.values():
+            sdist = explanation_sdist(wheels, builds)
+            self._add(sdist.filename, sdist.content, sdist.core_metadata, "explanation")
+            outdated.discard(sdist.filename)
+        for name in outdated:
+            del self.entries[name]

@@ -1,0 +1,1 @@
+"""What the tests share: commands, servers, small projects and stand-in environments."""

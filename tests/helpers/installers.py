@@ -1,0 +1,91 @@
+"""Real pip and uv, in environments whose torch is metadata only."""
+
+import os
+import sys
+
+from uv import find_uv_bin
+
+from helpers.commands import ok, run
+from helpers.projects import write_files
+from wheelfarm.records import BuildRecord, Records
+from wheelfarm.wheels.archive import wheel_bytes
+from wheelfarm.wheels.labels import torch_requirements
+
+PYTHON = "{}.{}".format(*sys.version_info)
+INSTALLERS = ("pip", "uv")
+
+
+class Environment:
+    def __init__(self, folder, torch=None, python=sys.executable, torch_requires=()):
+        ok(python, "-m", "venv", "--without-pip", folder)
+        self.folder, self.python = folder, folder / "bin/python"
+        self.site = next(folder.glob("lib/python*/site-packages"))
+        if torch:
+            info = f"torch-{torch}.dist-info"
+            files = {
+                f"{info}/METADATA": core_metadata("torch", torch, torch_requires),
+                f"{info}/RECORD": f"{info}/METADATA,,\n{info}/RECORD,,\n",
+            }
+            write_files(self.site, files)
+
+    def install(self, installer, *arguments):
+        """As from an activated shell with no configuration, so only the given index is asked."""
+        env = {
+            "PATH": f"{self.python.parent}:{os.defpath}",
+            "VIRTUAL_ENV": str(self.folder),
+            "HOME": str(self.folder),
+            "PIP_CONFIG_FILE": os.devnull,
+            "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+            "UV_NO_CONFIG": "1",
+        }
+        pip = [sys.executable, "-m", "pip", "--python", self.python]
+        command = {"pip": pip, "uv": [find_uv_bin(), "pip"]}[installer]
+        return run(*command, "install", *arguments, env=env, cwd=self.folder)
+
+    def installed(self):
+        return dict(path.stem.split("-") for path in self.site.glob("*.dist-info"))
+
+
+def core_metadata(name, version, requires=()):
+    lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
+    lines += ["Requires-Python: >=3.7", *(f"Requires-Dist: {each}" for each in requires)]
+    return "\n".join(lines).encode() + b"\n"
+
+
+def empty_wheel(folder, name, version, tag="py3-none-any", requires=(), content=b""):
+    stem = f"{name.replace('-', '_')}-{version}"
+    info = f"{stem}.dist-info"
+    files = {
+        f"{info}/METADATA": core_metadata(name, version, requires),
+        f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n".encode(),
+        f"{name.replace('-', '_')}.py": content,
+    }
+    return (
+        write_files(folder, {f"{stem}-{tag}.whl": wheel_bytes(files, info)}) / f"{stem}-{tag}.whl"
+    )
+
+
+def stand_in_build(farm, name, target, label="1", dependencies=(), content=b""):
+    """The record of a wheel with real requirements and no binary."""
+    version = f"0.0.0+torch.{target.torch}.{target.variant}.{label}"
+    platform = "win_amd64" if "windows" in target.platform else "manylinux_2_24_x86_64"
+    tag = f"{target.python_tag}-{target.python_tag}-{platform}"
+    requires = [*torch_requirements(target), *dependencies]
+    records, scratch = Records(farm), farm.home / "scratch"
+    record = BuildRecord(
+        recipe=name,
+        recipe_digest="",
+        target=target,
+        log="none",
+        build_key="",
+        version=version,
+        wheel=records.keep(empty_wheel(scratch, name, version, tag, requires, content)),
+        dependencies=[records.keep(empty_wheel(scratch, each, "1.0")) for each in dependencies],
+        source_kind="upstream",
+        source_parts=[],
+        toolchain={},
+        tested_torch="",
+        seconds=0,
+    )
+    records.add_build(record)
+    return record

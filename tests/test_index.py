@@ -1,0 +1,294 @@
+"""Real pip and real uv against an index of every torch and CUDA pair."""
+
+import random
+import re
+from dataclasses import replace
+from urllib.parse import unquote
+
+import httpx
+import pytest
+from helpers.commands import Home, partials
+from helpers.installers import INSTALLERS, PYTHON, Environment, stand_in_build
+from helpers.projects import sha256, write_files
+from helpers.servers import served
+from hypothesis import given
+from hypothesis import strategies as st
+from packaging.version import Version
+
+from wheelfarm.index.publish import publish
+from wheelfarm.matrix.target import all_targets
+from wheelfarm.recipe.model import RecipeFile
+from wheelfarm.records import Records
+from wheelfarm.support import files
+from wheelfarm.wheels.labels import wheel_version
+
+LINUX_PAIRS = {
+    target.pair: replace(target, python=PYTHON)
+    for target in all_targets()
+    if target.platform == "linux-x86_64"
+}
+TARGET = LINUX_PAIRS["torch-2.11-cu130"]
+
+
+@pytest.fixture(scope="module")
+def full(tmp_path_factory):
+    """Every pair, but 2.8+cu126 not at all and 2.9+cu128 only for another Python and system."""
+    home = Home(tmp_path_factory.mktemp("index") / "索引 home", tmp_path_factory.mktemp("cache"))
+    home.configure('extra_torch_patches = ["2.11.1"]')
+    targets = dict(LINUX_PAIRS)
+    del targets["torch-2.8-cu126"]
+    elsewhere = targets.pop("torch-2.9-cu128")
+    others = [replace(elsewhere, python="3.9"), replace(elsewhere, platform="windows-amd64")]
+    farm = home.farm()
+    records = [stand_in_build(farm, "simple-knn", t) for t in [*targets.values(), *others]]
+    records.append(stand_in_build(farm, "simple-knn", TARGET, "fallback.9"))
+    records.append(stand_in_build(farm, "with-helper", TARGET, dependencies=["helper"]))
+    records.append(stand_in_build(farm, "other-python", replace(TARGET, python="3.9")))
+    publish(farm, "staging", records)
+    with served(home) as home.url:
+        yield home
+
+
+@pytest.mark.parametrize("installer", INSTALLERS)
+@pytest.mark.parametrize(
+    ("torch", "label"),
+    [
+        ("2.11.0", "2.11.cu130"),
+        ("2.11.0+cu130", "2.11.cu130"),
+        ("2.11.0+cu126", "2.11.cu126"),
+        ("2.11.1+cu128", "2.11.cu128"),
+        ("2.4.0", "2.4.cu121"),
+        ("2.1.2+cu118", "2.1.cu118"),
+        ("1.12.1+cu116", "1.12.cu116"),
+    ],
+)
+def test_the_wheel_for_the_installed_torch_is_chosen(full, tmp_path, installer, torch, label):
+    user = Environment(tmp_path, torch)
+    result = user.install(installer, "simple-knn", "--index-url", f"{full.url}/simple/")
+    assert result.returncode == 0, result.stderr
+    installed = user.installed()
+    assert (installed["torch"], installed["simple_knn"]) == (torch, f"0.0.0+torch.{label}.1")
+
+
+@pytest.mark.parametrize("installer", INSTALLERS)
+@pytest.mark.parametrize(
+    ("torch", "reason"),
+    [
+        ("2.11.0+cpu", "has torch 2.11.0+cpu, a CPU-only build"),
+        ("2.11.0+rocm7.1", "a ROCm build"),
+        ("2.11.0.dev20260101+cu130", "a nightly"),
+        ("2.11.7+cu130", "has torch 2.11.7+cu130."),
+        ("2.11.7", "has torch 2.11.7."),
+        ("2.8.0+cu126", "ask the index's operator"),
+        ("2.9.1", "there are wheels for torch 2.16.0+cu134"),
+        ("1.12.1", "has torch 1.12.1."),
+        (None, "has no torch. Install torch first"),
+    ],
+)
+def test_with_no_fitting_wheel_nothing_is_installed(full, tmp_path, installer, torch, reason):
+    user = Environment(tmp_path, torch)
+    before = user.installed()
+    result = user.install(installer, "simple-knn", "--index-url", f"{full.url}/simple/")
+    assert result.returncode != 0
+    assert user.installed() == before
+    ending = " ".join(" ".join(result.stderr.splitlines()[-16:]).split())
+    assert "No simple-knn wheel fits this environment" in ending
+    assert reason in ending
+    assert "Traceback" not in result.stderr
+
+
+@pytest.mark.parametrize("installer", INSTALLERS)
+def test_a_missing_python_is_explained(full, tmp_path, installer):
+    user = Environment(tmp_path, "2.11.0")
+    result = user.install(installer, "other-python", "--index-url", f"{full.url}/simple/")
+    assert "only for Python 3.9 on linux-x86_64" in " ".join(result.stderr.split())
+
+
+@pytest.mark.parametrize("installer", INSTALLERS)
+def test_a_frozen_version_and_dependencies_from_a_folder(full, tmp_path, installer):
+    user, url = Environment(tmp_path, "2.11.0"), f"{full.staging.as_uri()}/simple/"
+    result = user.install(installer, "simple_knn==0.0.0", "with-helper", "--index-url", url)
+    assert result.returncode == 0, result.stderr
+    assert set(user.installed()) == {
+        "torch",
+        "simple_knn",
+        "with_helper",
+        "helper",
+        "wheelfarm_torch",
+    }
+
+
+@pytest.mark.parametrize("installer", INSTALLERS)
+def test_a_torch_off_its_pins_is_sent_to_the_pairs_index(full, tmp_path, installer):
+    user = Environment(tmp_path, "2.4.1", torch_requires=["absent==1"])
+    result = user.install(installer, "simple-knn", "--index-url", f"{full.url}/simple/")
+    assert "torch-2.4-cu121/simple/" in result.stderr
+    pair = f"{full.url}/torch-2.4-cu121/simple/"
+    assert user.install(installer, "simple-knn", "--no-deps", "--index-url", pair).returncode == 0
+    assert user.installed() == {"torch": "2.4.1", "simple_knn": "0.0.0+torch.2.4.cu121.1"}
+
+
+@pytest.mark.parametrize("installer", INSTALLERS)
+@pytest.mark.parametrize("seed", range(4))
+def test_several_projects_with_different_gaps(home, tmp_path, installer, seed):
+    chance, farm, names = random.Random(seed), home.farm(), ["one", "two", "three"]
+    own = LINUX_PAIRS["torch-2.9-cu126"]
+    higher = [t for t in LINUX_PAIRS.values() if t.torch in ("2.9", "2.11") and t != own]
+    records = [
+        stand_in_build(farm, name, target)
+        for name in names
+        for target in (own, *chance.sample(higher, chance.randrange(len(higher))))
+    ]
+    publish(farm, "staging", [*records, stand_in_build(farm, "unfit", TARGET)])
+    user = Environment(tmp_path / "user", "2.9.1+cu126")
+    url = ("--index-url", f"{home.staging.as_uri()}/simple/")
+    assert "No unfit wheel fits" in user.install(installer, *names, "unfit", *url).stderr
+    assert list(user.installed()) == ["torch"]
+    result = user.install(installer, *names, *url)
+    assert result.returncode == 0, result.stderr
+    assert {user.installed()[name] for name in names} == {"0.0.0+torch.2.9.cu126.1"}
+
+
+def test_upgrade_takes_a_higher_revision(home, tmp_path):
+    farm, user = home.farm(), Environment(tmp_path / "user", "2.11.0")
+    for revision in ("9", "10"):
+        publish(farm, "staging", [stand_in_build(farm, "simple-knn", TARGET, revision)])
+        user.install("pip", "-U", "simple-knn", "--index-url", f"{home.staging.as_uri()}/simple/")
+        assert user.installed()["simple_knn"] == f"0.0.0+torch.2.11.cu130.{revision}"
+
+
+def assert_links_hold(folder):
+    """Returns how many files the pages name."""
+    count = 0
+    for page in folder.rglob("simple/*/index.html"):
+        text = page.read_text()
+        assert text.endswith("</html>\n")
+        for href, digest, rest in re.findall(r'href="(.*?)#sha256=(\w+)"(.*?)>', text):
+            file = page.parent / unquote(href)
+            assert sha256(file.read_bytes()) == digest
+            core = sha256(file.with_name(f"{file.name}.metadata").read_bytes())
+            assert f'data-core-metadata="sha256={core}"' in rest
+            count += 1
+    return count
+
+
+def test_pages(full):
+    assert assert_links_hold(full.staging) > 2 * len(LINUX_PAIRS)
+    everything = (full.staging / "simple/simple-knn/index.html").read_text()
+    assert 'data-requires-python="&gt;=3.7"' in everything
+    assert everything.count(".tar.gz</a>") == 1
+    pair = (full.staging / "torch-2.11-cu130/simple/simple-knn/index.html").read_text()
+    assert set(re.findall(r"\+(torch\.2\.\d+\.cu\d+|nofit)", pair)) == {"torch.2.11.cu130"}
+    assert not list(full.staging.glob("simple/torch"))
+
+
+def test_serve_keeps_to_the_index(full):
+    write_files(full.staging, {".partial-x": "half"})
+    (full.staging / "link").symlink_to(full.path / "wheelfarm.toml")
+    for path in ("%2e%2e/%2e%2e/wheelfarm.toml", ".partial-x", "link", "%00"):
+        assert httpx.get(f"{full.url}/{path}", trust_env=False).status_code == 404
+    taken = full.run("serve", "--port", httpx.URL(full.url).port)
+    assert (taken.returncode, "Cannot listen" in taken.stderr) == (2, True)
+
+
+def snapshot(folder):
+    return {path: path.stat().st_mtime_ns for path in folder.rglob("*") if path.is_file()}
+
+
+def test_one_name_means_one_content(home):
+    farm = home.farm()
+    first = stand_in_build(farm, "simple-knn", TARGET)
+    publish(farm, "staging", [first])
+    before = snapshot(home.staging)
+    assert publish(farm, "staging", [first]).accepted == [first]
+    stand_in_build(farm, "simple-knn", TARGET, content=b"changed")
+    result = home.run("publish", "simple-knn")
+    assert result.returncode == 1
+    assert first.wheel.filename in result.stderr
+    assert "revision = 2" in result.stderr
+    assert snapshot(home.staging) == before
+
+
+def test_an_altered_wheel_is_refused(home):
+    record = stand_in_build(home.farm(), "simple-knn", TARGET)
+    Records(home.farm()).path_of(record.wheel).write_bytes(b"other")
+    assert "missing or altered" in home.run("publish").stderr
+    assert not home.staging.exists()
+
+
+def test_stable_refuses_a_wheel_with_no_gpu_test(home):
+    stand_in_build(home.farm(), "simple-knn", TARGET)
+    result = home.run("publish", "--to", "stable")
+    assert (result.returncode, "no passing GPU test" in result.stderr) == (1, True)
+    assert [row["state"] for row in home.json("status", "--json")] == ["built"]
+
+
+def test_the_printed_command_pins_a_wheel_that_pip_would_pass_over(home):
+    farm = home.farm()
+    stand_in_build(farm, "simple-knn", TARGET)
+    assert home.ok("publish").stdout.startswith("pip install simple-knn --index-url file:")
+    stand_in_build(farm, "simple-knn", replace(TARGET, archs=("8.6",)), "archs86.1")
+    assert "simple-knn==0.0.0+torch.2.11.cu130.archs86.1" in home.ok("publish", "--arch=86").stdout
+
+
+def test_a_publish_stopped_at_any_write_shows_no_broken_link(tmp_path, monkeypatch):
+    write, finished, stop_at = files.write_atomically, False, 0
+    while not finished:
+        home = Home(tmp_path / str(stop_at), tmp_path / "cache")
+        farm, budget = home.farm(), iter(range(stop_at))
+        records = [stand_in_build(farm, "simple-knn", TARGET)]
+
+        def limited(path, content, budget=budget):
+            if next(budget, None) is None:
+                raise KeyboardInterrupt
+            write(path, content)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(files, "write_atomically", limited)
+            try:
+                finished = bool(publish(farm, "staging", records))
+            except KeyboardInterrupt:
+                stop_at += 1
+        assert_links_hold(home.staging)
+        write_files(home.staging, {"files/.partial-1": "left by a kill"})
+        publish(farm, "staging", records)
+        assert assert_links_hold(home.staging) == 7
+        assert not partials(home.staging)
+    assert stop_at > 10
+
+
+def test_publishers_at_once_lose_nothing(home):
+    torches = ["2.4", "2.8", "2.11", "2.16"]
+    for target in LINUX_PAIRS.values():
+        if target.torch in torches:
+            stand_in_build(home.farm(), "simple-knn", target)
+    publishers = [home.start("publish", "--torch", torch) for torch in torches]
+    assert [(each.communicate(), each.returncode)[1] for each in publishers] == [0] * 4
+    assert {row["state"] for row in home.json("status", "--json")} == {"staging"}
+    assert (home.staging / "simple/simple-knn/index.html").read_text().count(".whl<") == 12
+
+
+def test_a_newer_catalogue_is_refused_and_kept(home):
+    stand_in_build(home.farm(), "simple-knn", TARGET)
+    write_files(home.staging, {"catalogue.json": '{"format": 2}'})
+    assert "Upgrade wheelfarm" in home.run("publish").stderr
+    assert (home.staging / "catalogue.json").read_text() == '{"format": 2}'
+
+
+@given(
+    st.sampled_from(list(LINUX_PAIRS.values())),
+    st.lists(st.integers(1, 999_999), min_size=4, max_size=4),
+    st.text("0123456789abcdef", min_size=64, max_size=64),
+)
+def test_lesser_builds_sort_below_the_full_one_whatever_their_revision(target, revisions, digest):
+    reduced = replace(target, archs=target.archs[:2])
+    builds = [(reduced, "upstream"), (target, "local"), (target, "fallback"), (target, "upstream")]
+    texts = [
+        wheel_version(
+            RecipeFile.model_construct(version="0.0.0", revision=revision), *build, digest
+        )
+        for revision, build in zip(revisions, builds, strict=True)
+    ]
+    versions = [Version("0.0.0+nofit.h1"), *map(Version, texts)]
+    assert versions == sorted(set(versions))
+    assert list(map(str, versions[1:])) == texts

@@ -1,0 +1,171 @@
+"""Signals, full disks and runs at the same time."""
+
+import os
+import signal
+import sys
+import time
+from contextlib import contextmanager, suppress
+
+import psutil
+import pytest
+from helpers.commands import Home, alive, ok, partials, run, wait_until
+from helpers.installers import stand_in_build
+from helpers.projects import write_files, write_tiny_recipe
+from helpers.servers import scripted_server
+
+from wheelfarm.support import process
+
+needs_toolchain = pytest.mark.toolchain
+
+
+def compiler_tree(farm_process):
+    """Every descendant, once nvcc has children of its own."""
+    with suppress(psutil.NoSuchProcess):
+        everyone = farm_process.children(recursive=True)
+        if any(each.name() == "cicc" for each in everyone):
+            return everyone
+    return None
+
+
+def stop_in_mid_compile(home, number):
+    started = home.start("run", "tiny-ops", *home.CELL)
+    tree = wait_until(lambda: compiler_tree(started))
+    for compiler in alive(tree):
+        with suppress(psutil.NoSuchProcess):
+            if compiler.name() in ("cicc", "nvcc"):
+                compiler.suspend()  # so that only being killed can end it
+    started.send_signal(number)
+    _, errors = started.communicate()
+    wait_until(lambda: not alive(tree), seconds=30)
+    return started.returncode, errors
+
+
+@needs_toolchain
+def test_a_stopped_build_leaves_no_compiler_and_the_next_run_carries_on(build_home):
+    home = build_home
+    write_tiny_recipe(home.path)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        code, errors = stop_in_mid_compile(home, number)
+        assert (code, errors.splitlines()[-1]) == (128 + number, "Stopped. Finished work is kept.")
+    before = set(home.cache.glob("scratch/*"))
+    assert stop_in_mid_compile(home, signal.SIGKILL)[0] == -signal.SIGKILL
+    abandoned = set(home.cache.glob("scratch/*")) - before
+    assert abandoned
+    assert not [*home.path.parent.rglob("*.whl"), *partials(home.path.parent)]
+
+    home.ok("run", "tiny-ops", *home.CELL)
+    assert [row["state"] for row in home.json("status", "--json")] == ["staging"]
+    assert not all(path.exists() for path in abandoned)
+
+
+@needs_toolchain
+def test_two_runs_at_once_build_once(build_home):
+    write_tiny_recipe(build_home.path)
+    both = [build_home.start("run", "tiny-ops", *build_home.CELL) for _ in range(2)]
+    outputs = [each.communicate() for each in both]
+    assert [each.returncode for each in both] == [0, 0]
+    assert outputs[0][0] == outputs[1][0]
+    assert sorted("Up to date" in errors for _, errors in outputs) == [False, True]
+    assert len(list(build_home.path.glob("records/builds/*"))) == 1
+
+
+@needs_toolchain
+def test_a_kill_during_a_download_leaves_no_toolchain(provisioned, toolchain, home):
+    ok("cp", "-r", provisioned.path / "locks", home.path)
+    write_tiny_recipe(home.path)
+
+    class Stalling(dict):
+        def get(self, path, default):
+            return lambda handler: (handler.begin(1 << 20), handler.rfile.read(1))
+
+    with scripted_server(Stalling()) as server:
+        home.configure(f'[mirrors]\nconda = "{server.url}"')
+        started = home.start("build", "tiny-ops", *home.CELL)
+        wait_until(lambda: server.requests)
+        tree = started.children(recursive=True)
+        started.kill()
+        started.communicate()
+        wait_until(lambda: not alive(tree), seconds=30)
+    assert not list(home.cache.glob("toolchains/cuda*"))
+    home.ok("gc")
+    assert not [*partials(home.cache), *home.cache.glob("scratch/*")]
+
+
+@contextmanager
+def small_disk(folder, size):
+    """Yields a function that makes room."""
+    folder.mkdir(exist_ok=True)
+    if run("mount", "-t", "tmpfs", "-o", f"size={size}", "tmpfs", folder).returncode:
+        pytest.skip("mounting a small disk needs root")
+    try:
+        yield lambda: ok("mount", "-o", "remount,size=1g", folder)
+    finally:
+        ok("umount", folder)
+
+
+@needs_toolchain
+def test_a_full_disk_while_compiling(build_home, tmp_path):
+    home = build_home
+    write_tiny_recipe(home.path)
+    # A cache under a name with spaces sends scratch folders to TMPDIR.
+    cache = tmp_path / "缓存 folder"
+    cache.mkdir()
+    (cache / "toolchains").symlink_to(home.cache / "toolchains")
+    home.variables |= {"WHEELFARM_CACHE": str(cache), "TMPDIR": str(tmp_path / "disk")}
+    with small_disk(tmp_path / "disk", "600k") as make_room:
+        result = home.run("run", "tiny-ops", *home.CELL)
+        assert (result.returncode, "Free some space" in result.stderr) == (1, True), result.stderr
+        assert not [*home.path.parent.rglob("*.whl"), *(tmp_path / "disk").glob("wheelfarm-*")]
+        make_room()
+        home.ok("run", "tiny-ops", *home.CELL)
+
+
+def test_a_full_disk_while_publishing(home, target):
+    stand_in_build(home.farm(), "simple-knn", target, content=os.urandom(300_000))
+    with small_disk(home.path / "wheelhouse-index", "128k") as make_room:
+        result = home.run("publish")
+        assert (result.returncode, "The disk is full" in result.stderr) == (1, True)
+        assert [path for path in home.staging.rglob("*") if path.is_file()] == []
+        make_room()
+        home.ok("publish")
+        assert home.json("status", "--json")[0]["state"] == "staging"
+
+
+def test_a_daemon_does_not_outlive_its_command():
+    script = (
+        "import subprocess as s; print(s.Popen(['/bin/sleep', '600'], start_new_session=True).pid)"
+    )
+    result = process.run([sys.executable, "-c", script], env={})
+    assert result.code == 0
+    assert not psutil.pid_exists(int(result.output))
+
+
+def test_a_command_past_its_time_is_stopped():
+    result = process.run(["/bin/sleep", "600"], env={}, timeout=0.2)
+    assert (result.code, result.output) == (124, "stopped after 0.2 seconds without finishing")
+
+
+def test_gc_frees_unused_entries_and_only_ours(home):
+    files = {"toolchains/old/a": "x" * 20_000_000, "toolchains/new/a": "x", "mine.txt": "keep"}
+    write_files(home.cache, files)
+    (home.cache / "uv").mkdir()
+    os.link(home.cache / "toolchains/old/a", home.cache / "uv/a")
+    os.utime(home.cache / "toolchains/old", (0, time.time() - 15 * 86_400))
+
+    def left():
+        return {name for name in [*files, "uv/a"] if (home.cache / name).exists()}
+
+    assert "Would free 0.02 GB" in home.ok("gc", "--dry-run").stderr
+    assert len(left()) == 4
+    with home.farm().cache.scratch():
+        assert "Another wheelfarm is using the cache" in home.run("gc").stderr
+    home.ok("gc")
+    assert left() == {"toolchains/new/a", "mine.txt"}
+    home.ok("gc", "--all")
+    assert left() == {"mine.txt"}
+
+
+def test_an_unusable_cache_is_explained(tmp_path):
+    write_files(tmp_path, {"file": ""})
+    result = Home(tmp_path / "home", tmp_path / "file").run("gc")
+    assert (result.returncode, "WHEELFARM_CACHE" in result.stderr) == (1, True)

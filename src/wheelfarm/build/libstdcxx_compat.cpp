@@ -50,9 +50,10 @@ __attribute__((init_priority(101))) static std::ios_base::Init streams;
 
 // Members that the headers define in full but leave to the library to instantiate.
 template void std::string::reserve();
-template std::ostringstream::basic_ostringstream();
-template std::istringstream::basic_istringstream();
-template std::stringstream::basic_stringstream();
+template class std::basic_stringbuf<char>;
+template class std::basic_ostringstream<char>;
+template class std::basic_istringstream<char>;
+template class std::basic_stringstream<char>;
 #if _GLIBCXX_RELEASE >= 13 && _GLIBCXX_USE_CXX11_ABI
 template void std::string::_M_replace_cold(char*, std::size_t, const char*, std::size_t,
                                            std::size_t);

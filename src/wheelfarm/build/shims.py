@@ -109,7 +109,7 @@ def _build_compat_library(
 ) -> Path:
     source, compiled, archive = (home / f"libstdcxx_compat.{end}" for end in ("cpp", "o", "a"))
     source.write_bytes(COMPAT_SOURCE.read_bytes())
-    options = ["-c", "-O2", "-fPIC", "-w", "-std=c++17", "-ffunction-sections", "-fdata-sections"]
+    options = ["-c", "-O2", "-fPIC", "-w", "-std=c++20", "-ffunction-sections", "-fdata-sections"]
     abi = f"-D_GLIBCXX_USE_CXX11_ABI={int(target.cxx11_abi)}"
     commands: list[process.Command] = [
         [toolchain.gnu_tool("g++"), *options, abi, source.name, "-o", compiled],

@@ -169,11 +169,17 @@ extern "C" void exercise(long size) {
 
 
 @needs_toolchain
-def test_new_gccs_code_runs_on_an_old_libstdcxx(provisioner, toolchain, target, tmp_path):
+@pytest.mark.parametrize(
+    "options",
+    ["-O0 -std=c++17", "-O2 -std=c++20", "-O0 -std=c++20", "-O1 -D_GLIBCXX_USE_CXX11_ABI=0"],
+)
+def test_new_gccs_code_runs_on_an_old_libstdcxx(provisioner, toolchain, target, tmp_path, options):
+    if "ABI=0" in options:
+        target = dataclasses.replace(target, torch="2.4", cuda="12.1")
     venv = toolchain.make_venv(tmp_path / "venv")
     env = make_cuda_home(tmp_path / "cuda", target, toolchain, Flags(), venv, None)
     write_files(tmp_path, {"new.cpp": NEW_LIBRARY_CALLS})
-    ok(env["CXX"], "-c", "-O2", "-fPIC", "-std=c++20", "new.cpp", env=env, cwd=tmp_path)
+    ok(env["CXX"], "-c", "-fPIC", *options.split(), "new.cpp", env=env, cwd=tmp_path)
     (tmp_path / "out").mkdir()
     ok(toolchain.gnu_tool("g++"), "-shared", "new.o", "-o", "out/plain.so", cwd=tmp_path)
     ok(env["CXX"], "-shared", "new.o", "-o", "out/ours.so", env=env, cwd=tmp_path)

@@ -2,7 +2,7 @@
 // Each extension gets private definitions of those that it uses, written in terms of old ones.
 // Any other new function fails the repair stage by name; add it here if it holds no state.
 
-#include <bits/c++config.h>
+#include <dlfcn.h>
 
 #include <cstdio>
 #include <cstdlib>
@@ -11,26 +11,31 @@
 #include <sstream>
 #include <string>
 
-#define IMPORT_OLD(local, symbol) asm(".symver " #local ", " symbol)
 #define DEFINE_AS(signature, symbol) \
   extern "C" signature asm(symbol);  \
   extern "C" signature
 
 // exception_ptr's reference counting. The old library exports it as a copy and a destructor.
-extern "C" void old_exception_ptr_copy(void** copy, void** original);
-extern "C" void old_exception_ptr_destroy(void** self);
-IMPORT_OLD(old_exception_ptr_copy, "_ZNSt15__exception_ptr13exception_ptrC1ERKS0_@CXXABI_1.3.3");
-IMPORT_OLD(old_exception_ptr_destroy, "_ZNSt15__exception_ptr13exception_ptrD1Ev@CXXABI_1.3.3");
+// They are looked up at run time: unoptimised code has inline functions of the same names, which
+// call the two below, and the linker would prefer those.
+template <class Function>
+static Function* from_library(const char* name) {
+  void* library = dlopen("libstdc++.so.6", RTLD_LAZY);
+  return reinterpret_cast<Function*>(dlvsym(library, name, "CXXABI_1.3.3"));
+}
 
 DEFINE_AS(void add_reference(void** self), "_ZNSt15__exception_ptr13exception_ptr9_M_addrefEv") {
+  static auto copy =
+      from_library<void(void**, void**)>("_ZNSt15__exception_ptr13exception_ptrC1ERKS0_");
   void* never_destroyed;
-  old_exception_ptr_copy(&never_destroyed, self);
+  copy(&never_destroyed, self);
 }
 
 DEFINE_AS(void release(void** self), "_ZNSt15__exception_ptr13exception_ptr10_M_releaseEv") {
+  static auto destroy = from_library<void(void**)>("_ZNSt15__exception_ptr13exception_ptrD1Ev");
   void* last_use = *self;
   *self = nullptr;
-  old_exception_ptr_destroy(&last_use);
+  destroy(&last_use);
 }
 
 DEFINE_AS(void throw_bad_length(), "_ZSt28__throw_bad_array_new_lengthv") {

@@ -61,10 +61,10 @@ def make_cuda_home(
         nvcc=flags.nvcc,
         link=[
             *flags.link,
-            # CUB calls dlopen, which is in libc itself only from glibc 2.34.
-            "-Wl,--push-state,--as-needed,-ldl,-lrt,--pop-state",
             f"-Wl,--whole-archive,{compat},--no-whole-archive",
             f"-Wl,--exclude-libs,{compat.name},--gc-sections",
+            # CUB calls dlopen, which is in libc itself only from glibc 2.34.
+            "-Wl,--push-state,--as-needed,-ldl,-lrt,--pop-state",
         ],
     )
     settings_file = home / "launcher.json"

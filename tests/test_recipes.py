@@ -66,7 +66,7 @@ def test_unquoted_versions_keep_their_zeros(tmp_path):
         (GOOD.replace("LICENSE", "../../x"), "license.files[1]: expected a relative path"),
         (GOOD.replace('"tiny_top"', '"os; x"'), "tests.imports[2]: expected a module name"),
         (GOOD.replace('"tiny-ops"', '"other"'), "name: expected 'tiny_ops', like its folder"),
-        (GOOD + 'gpu = ["t.py"]', "tests.gpu[1]: expected a file beside the recipe"),
+        (GOOD + 'gpu = ["t.py"]', "tests.gpu[1]: expected a file under tests/"),
         (recipe_text(top="revision = 1.5"), "revision: expected a whole number"),
         (recipe_text(top='summary = "a\\nName: b"'), "summary: expected one line"),
         (recipe_text(top='dependencies = ["torch"]'), "dependencies[1]: expected a requirement"),

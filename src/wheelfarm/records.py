@@ -1,4 +1,4 @@
-"""Records: one JSON file for each build, never edited, so that farms merge by copying."""
+"""Records: a JSON file for each build or test run, never edited, so that farms merge by copying."""
 
 import uuid
 from collections.abc import Iterator
@@ -10,12 +10,13 @@ from typing import Annotated, Literal, TypeVar
 from pydantic import AwareDatetime, Field, StringConstraints
 
 from wheelfarm import __version__
+from wheelfarm.evidence import GpuRecord
 from wheelfarm.farm import Farm
 from wheelfarm.matrix.target import Target
 from wheelfarm.recipe.fields import Sha256
 from wheelfarm.recipe.model import SourceKind
 from wheelfarm.support.documents import Stored, json_bytes, read_json
-from wheelfarm.support.files import copy_atomically, sha256_file, write_atomically
+from wheelfarm.support.files import copy_atomically, sha256_file, sha256_json, write_atomically
 
 WheelName = Annotated[str, StringConstraints(pattern=r"^\w[\w.+!-]*\.whl$")]
 
@@ -51,6 +52,8 @@ class BuildRecord(Attempt):
     dependencies: list[StoredWheel]
     source_kind: SourceKind
     source_parts: list[SourcePart]
+    # False when a fallback lacked the text. Such a wheel may not be passed on to others.
+    has_license_text: bool = True
     toolchain: dict[str, str]
     tested_torch: str
     seconds: float
@@ -73,6 +76,18 @@ class Records:
 
     def failures(self) -> list[FailureRecord]:
         return list(self._read("failures", FailureRecord))
+
+    def gpu_tests(self, wheel: StoredWheel) -> list[GpuRecord]:
+        """Those of these very bytes, oldest first."""
+        found = self._read(f"gpu-tests/{wheel.sha256}", GpuRecord)
+        never = datetime.min.replace(tzinfo=UTC)
+        own = (record for record in found if record.evidence.sha256 == wheel.sha256)
+        return sorted(own, key=lambda record: record.evidence.started or never)
+
+    def add_gpu_test(self, record: GpuRecord) -> None:
+        # Named by its content, so that importing a result twice makes one record.
+        name = sha256_json(record.evidence.model_dump(mode="json"))[:16]
+        self._write(f"gpu-tests/{record.evidence.sha256}", name, record)
 
     def add_build(self, record: BuildRecord) -> None:
         self._write("builds", record.wheel.sha256, record)

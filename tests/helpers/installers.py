@@ -42,6 +42,9 @@ class Environment:
         command = {"pip": pip, "uv": [find_uv_bin(), "pip"]}[installer]
         return run(*command, "install", *arguments, env=env, cwd=self.folder)
 
+    def uninstall(self, *names):
+        ok(sys.executable, "-m", "pip", "--python", self.python, "uninstall", "--yes", *names)
+
     def installed(self):
         return dict(path.stem.split("-") for path in self.site.glob("*.dist-info"))
 
@@ -58,7 +61,7 @@ def empty_wheel(folder, name, version, tag="py3-none-any", requires=(), content=
     files = {
         f"{info}/METADATA": core_metadata(name, version, requires),
         f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n".encode(),
-        f"{name.replace('-', '_')}.py": content,
+        f"{name.replace('-', '_')}/_C.so": content,
     }
     return (
         write_files(folder, {f"{stem}-{tag}.whl": wheel_bytes(files, info)}) / f"{stem}-{tag}.whl"

@@ -1,4 +1,9 @@
-"""The rasterizer's image, depth, radii and gradients against splat_reference.py in doubles."""
+"""The rasterizer's image, depth, radii and gradients against splat_reference.py in doubles.
+
+The other variants borrow this file. It adapts to the settings and outputs that each has.
+"""
+
+import inspect
 
 import pytest
 import splat_reference as reference
@@ -11,6 +16,12 @@ BACKGROUND = (0.1, 0.4, 0.7)
 UPPER_TRIANGLE = [0, 1, 2, 4, 5, 8]
 SYMMETRIC = [0, 1, 2, 1, 3, 4, 2, 4, 5]
 GEOMETRY = ("means3D", "scales", "rotations")
+
+SETTINGS = GaussianRasterizationSettings._fields
+TAKES_DC = "dc" in inspect.signature(GaussianRasterizer.forward).parameters
+# Mip-Splatting's filter is this anti-aliasing, always on.
+ANTIALIASING = [False, True] if "antialiasing" in SETTINGS else ["kernel_size" in SETTINGS]
+USUAL = ANTIALIASING[0]
 
 
 def on_gpu(values):
@@ -45,13 +56,18 @@ def make_scene(count, spread=1.0, most_opaque=0.9, precomputed=False):
     return scene
 
 
-def make_rasterizer(degree=3, antialiasing=False):
+def make_rasterizer(degree=3, antialiasing=USUAL):
     camera = make_camera()
     view = on_gpu(torch.eye(4))
     view[:3, :3], view[:3, 3] = camera.rotation, -camera.rotation @ camera.position
     lens = on_gpu(
         [[1 / camera.tan_x, 0, 0, 0], [0, 1 / camera.tan_y, 0, 0], [0, 0, 1, -0.01], [0, 0, 1, 0]]
     )
+    optional = {
+        "antialiasing": antialiasing,
+        "kernel_size": reference.LOW_PASS,
+        "subpixel_offset": torch.zeros(camera.height, camera.width, 2, device="cuda"),
+    }
     settings = GaussianRasterizationSettings(
         image_height=camera.height,
         image_width=camera.width,
@@ -65,16 +81,21 @@ def make_rasterizer(degree=3, antialiasing=False):
         campos=camera.position.float(),
         prefiltered=False,
         debug=False,
-        antialiasing=antialiasing,
+        **{name: value for name, value in optional.items() if name in SETTINGS},
     )
     return GaussianRasterizer(settings)
 
 
-def rasterize(scene, degree=3, antialiasing=False):
-    return make_rasterizer(degree, antialiasing)(**{k: v.float() for k, v in scene.items()})
+def rasterize(scene, degree=3, antialiasing=USUAL):
+    """The colours, then the inverse depth where the variant has it; and the radii."""
+    inputs = {name: value.float() for name, value in scene.items()}
+    if TAKES_DC and "shs" in inputs:
+        inputs.update(dc=inputs["shs"][:, :1].contiguous(), shs=inputs["shs"][:, 1:].contiguous())
+    image, radii, *extras = make_rasterizer(degree, antialiasing)(**inputs)
+    return torch.cat([image, *extras]) if len(extras) == 1 else image, radii
 
 
-def expect(scene, degree=3, antialiasing=False):
+def expect(scene, degree=3, antialiasing=USUAL):
     camera, means = make_camera(), scene["means3D"]
     if "shs" in scene:
         colours = reference.shade(scene["shs"], degree, means, camera)
@@ -82,37 +103,38 @@ def expect(scene, degree=3, antialiasing=False):
     else:
         colours = scene["colors_precomp"]
         covariance = scene["cov3D_precomp"][:, SYMMETRIC].reshape(-1, 3, 3)
-    return reference.render(
+    image, radii, inverse_depth = reference.render(
         *(means, covariance, colours, scene["opacities"], camera, on_gpu(BACKGROUND)),
         screen_shift=scene["means2D"][:, :2],
         antialiasing=antialiasing,
     )
+    return torch.cat([image, inverse_depth]), radii
 
 
 def assert_same_picture(scene, **options):
-    image, radii, inverse_depth = rasterize(scene, **options)
-    wanted_image, wanted_radii, wanted_depth = expect(scene, **options)
-    assert wanted_image.std((1, 2)).min() > 0.02, "the scene shows nothing"
+    (got, radii), (wanted, wanted_radii) = rasterize(scene, **options), expect(scene, **options)
+    assert wanted[:3].std((1, 2)).min() > 0.02, "the scene shows nothing"
     assert radii.tolist() == wanted_radii.tolist()
-    for got, wanted in ((image, wanted_image), (inverse_depth, wanted_depth)):
-        error = (got - wanted).abs()
-        # Rounding may tip a splat over the cut-off at a pixel or two, by that cut-off's worth.
-        assert (error > 1e-4).sum() <= 6
-        assert error.max() < 2 * reference.FAINTEST
+    error = (got - wanted[: len(got)]).abs().amax(0)
+    # Rounding may tip a splat over the cut-off at a pixel or two, by that cut-off's worth.
+    assert (error > 1e-4).sum() <= 2
+    assert error.max() < 2 * reference.FAINTEST
 
 
 def gradient_errors(scene, **options):
     """For each input, the size of its gradient's error relative to the reference gradient."""
-    gradients = []
-    for draw in (rasterize, expect):
-        inputs = {name: value.clone().requires_grad_() for name, value in scene.items()}
-        image, _, inverse_depth = draw(inputs, **options)
-        outputs = torch.cat([image, inverse_depth])
-        weights = torch.randn(outputs.shape, generator=torch.Generator().manual_seed(1))
-        gradients.append(torch.autograd.grad((outputs * on_gpu(weights)).sum(), [*inputs.values()]))
+    inputs = {name: value.clone().requires_grad_() for name, value in scene.items()}
+    got, wanted = (draw(inputs, **options)[0] for draw in (rasterize, expect))
+    weights = on_gpu(torch.randn(got.shape, generator=torch.Generator().manual_seed(1)))
+    gradients = [
+        dict(zip(inputs, torch.autograd.grad((y[: len(got)] * weights).sum(), [*inputs.values()])))
+        for y in (got, wanted)
+    ]
+    for each in gradients:
+        each["means2D"] = each["means2D"][:, :2]  # some variants keep a statistic in the third
     return {
-        name: ((got - wanted).norm() / wanted.norm()).item()
-        for name, got, wanted in zip(scene, *gradients)
+        name: ((gradients[0][name] - true).norm() / true.norm()).item()
+        for name, true in gradients[1].items()
     }
 
 
@@ -120,7 +142,7 @@ def assert_small(errors):
     assert all(error < 1e-3 for error in errors.values()), errors
 
 
-@pytest.mark.parametrize("antialiasing", [False, True])
+@pytest.mark.parametrize("antialiasing", ANTIALIASING)
 @pytest.mark.parametrize("degree", [0, 1, 2, 3])
 def test_picture(degree, antialiasing):
     assert_same_picture(make_scene(80), degree=degree, antialiasing=antialiasing)
@@ -151,6 +173,7 @@ def test_gradients(count, precomputed):
     assert_small(gradient_errors(make_scene(count, precomputed=precomputed)))
 
 
+@pytest.mark.skipif("antialiasing" not in SETTINGS, reason="this variant has no such setting")
 def test_gradients_with_antialiasing():
     errors = gradient_errors(make_scene(80), antialiasing=True)
     # Upstream differentiates the anti-aliasing factor at the blurred covariance instead of the
@@ -158,3 +181,15 @@ def test_gradients_with_antialiasing():
     approximate = {name: errors.pop(name) for name in GEOMETRY}
     assert_small(errors)
     assert all(error < 0.15 for error in approximate.values()), approximate
+
+
+def test_a_call_for_another_variant_names_that_variant():
+    settings = make_rasterizer().raster_settings._asdict()
+    if "antialiasing" in settings:
+        del settings["antialiasing"]
+        advice = "written for diff-gaussian-rasterization-classic or"
+    else:
+        settings["antialiasing"] = False
+        advice = "written for diff-gaussian-rasterization[.]"
+    with pytest.raises(TypeError, match=advice):
+        GaussianRasterizationSettings(**settings)

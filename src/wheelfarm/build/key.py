@@ -5,10 +5,13 @@ from functools import cache
 
 from wheelfarm.build.shims import COMPAT_SOURCE, LAUNCHER
 from wheelfarm.recipe.cells import Cell
+from wheelfarm.sources.generated import BUILD_SCRIPT
 from wheelfarm.sources.origin import Origin
 from wheelfarm.support.files import sha256_file, sha256_json
 from wheelfarm.toolchain.provision import ToolchainLock
 from wheelfarm.wheels.guard import GUARD_SOURCE
+from wheelfarm.wheels.hook import hook_requirements
+from wheelfarm.wheels.variants import VARIANT_SOURCE
 
 # Raise one when that stage starts to produce other bytes from the same input.
 _COMPILE_STAGE = 1
@@ -31,8 +34,10 @@ def keys_for(cell: Cell, origin: Origin, lock: ToolchainLock) -> Keys:
         else [spec.source.subdirectory, spec.source.submodules]
     )
     edits = recipe.edits_for(target, origin.kind)
+    modules = [m.model_dump(exclude={"when"}) for m in recipe.modules_for(target, origin.kind)]
     compile_key = sha256_json(
-        {
+        ({"modules": [_own_file(BUILD_SCRIPT), modules]} if modules else {})
+        | {
             "stage": [_COMPILE_STAGE, _own_file(LAUNCHER), _own_file(COMPAT_SOURCE)],
             "target": [asdict(target), target.release.cxx, target.cxx11_abi],
             "toolchain": lock.digest,
@@ -47,6 +52,8 @@ def keys_for(cell: Cell, origin: Origin, lock: ToolchainLock) -> Keys:
             "stage": [_REPAIR_STAGE, _own_file(GUARD_SOURCE)],
             "compile": compile_key,
             "origin": [origin.kind, str(origin)],
+            "variant": spec.variant and [spec.variant.model_dump(), _own_file(VARIANT_SOURCE)],
+            "hook": hook_requirements(spec),
             "metadata": spec.model_dump(include=described),
         }
     )

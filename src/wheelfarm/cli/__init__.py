@@ -6,7 +6,7 @@ import sys
 import typer
 
 from wheelfarm import __version__
-from wheelfarm.cli import building, housekeeping, listing, publishing
+from wheelfarm.cli import building, cleaning, listing, publishing, recipes, testing
 from wheelfarm.cli.terminal import say
 from wheelfarm.errors import WheelfarmError, from_os_error
 
@@ -25,10 +25,11 @@ for command in (
     publishing.publish,
     publishing.serve,
     listing.status,
-    housekeeping.gc,
+    cleaning.gc,
 ):
     app.command()(command)
-app.add_typer(housekeeping.recipe_app, name="recipe")
+app.command("test")(testing.gpu_test)
+app.add_typer(recipes.app, name="recipe")
 
 
 def _print_version(wanted: bool) -> None:

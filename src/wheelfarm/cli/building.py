@@ -7,9 +7,12 @@ from typing import Annotated
 import typer
 
 from wheelfarm.cli import selectors as by
-from wheelfarm.cli.publishing import publish_and_report
+from wheelfarm.cli.publishing import print_pip_commands, publish_and_report
 from wheelfarm.cli.terminal import say
+from wheelfarm.cli.testing import ELSEWHERE, run_and_report
 from wheelfarm.errors import InputError
+from wheelfarm.farm import Farm
+from wheelfarm.index.gate import why_not_stable
 from wheelfarm.recipe.cells import Cell
 from wheelfarm.records import BuildRecord, Records
 from wheelfarm.settings import SourcePolicy
@@ -38,11 +41,35 @@ def run(
     sources: Sources = None,
     jobs: Jobs = None,
 ) -> None:
-    """Build, check and publish wheels, then print the pip command."""
+    """Build wheels, test them if there is a GPU, publish them, and print the pip command."""
     chosen = by.choose(recipes, torch, cuda, python, platform, arch, matrix)
     built, all_built = _build(chosen, checkout, sources, jobs)
-    if not (built and publish_and_report(chosen.farm, "staging", built) and all_built):
+    farm = chosen.farm
+    staged = publish_and_report(farm, "staging", built) if built else []
+    stable, all_passed = _promote(farm, staged)
+    print_pip_commands(farm, "stable", stable)
+    print_pip_commands(farm, "staging", [record for record in staged if record not in stable])
+    if not (all_built and all_passed and len(staged) == len(built)):
         raise typer.Exit(1)
+
+
+def _promote(farm: Farm, staged: list[BuildRecord]) -> tuple[list[BuildRecord], bool]:
+    """The wheels now on stable, and whether none has failed on a GPU."""
+    from wheelfarm.testing.gpu import has_gpu
+
+    def held_back() -> list[BuildRecord]:
+        return [build for build in staged if why_not_stable(store.gpu_tests(build.wheel))]
+
+    store = Records(farm)
+    if untested := held_back():
+        if has_gpu():
+            run_and_report(farm, untested)
+        else:
+            say(f"Not on the stable index: that takes a GPU test, and there is no GPU. {ELSEWHERE}")
+    waiting = held_back()
+    passed = [build for build in staged if build not in waiting]
+    failed = any(test.outcome == "failed" for b in waiting for test in store.gpu_tests(b.wheel))
+    return publish_and_report(farm, "stable", passed) if passed else [], not failed
 
 
 def build(

@@ -7,6 +7,7 @@ import typer
 
 from wheelfarm.cli import selectors as by
 from wheelfarm.cli.terminal import print_table, say
+from wheelfarm.index.gate import archs_that_ran
 from wheelfarm.matrix.selection import Selection
 from wheelfarm.recipe.cells import Cell
 from wheelfarm.records import Records
@@ -79,7 +80,10 @@ def status(
     if as_json:
         print(json.dumps([_status_fields(each, Records(chosen.farm)) for each in found], indent=1))
     elif found:
-        rows = [[*_columns(each.cell), each.state, _detail(each)] for each in found]
+        rows = [
+            [*_columns(each.cell), each.state, _detail(each, Records(chosen.farm))]
+            for each in found
+        ]
         print_table([*_COLUMNS, "STATE", "DETAIL"], rows)
     else:
         say(f"Nothing was built in {chosen.farm.home} yet. Try `wheelfarm run`.")
@@ -94,12 +98,16 @@ def _status_fields(status: CellStatus, records: Records) -> dict[str, object]:
         "sha256": build and build.wheel.sha256,
         "version": build and build.version,
         "source": build and build.source_kind,
+        "archs_tested": archs_that_ran(records.gpu_tests(build.wheel)) if build else [],
         "log": attempt and str(records.farm.home / attempt.log),
         "reason": status.failure.error if status.failure else status.cell.excluded,
     }
 
 
-def _detail(status: CellStatus) -> str:
+def _detail(status: CellStatus, records: Records) -> str:
     if status.failure:
         return f"at {status.failure.stage}; see {status.failure.log}"
-    return status.build.version if status.build else status.cell.excluded or ""
+    if not status.build:
+        return status.cell.excluded or ""
+    ran = archs_that_ran(records.gpu_tests(status.build.wheel))
+    return f"{status.build.version}; {'ran on ' + ', '.join(ran) if ran else 'no GPU pass'}"

@@ -1,6 +1,7 @@
 """`publish` and `serve`."""
 
 import shlex
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -11,7 +12,7 @@ from wheelfarm.cli import selectors as by
 from wheelfarm.cli.terminal import TerminalProgress, say
 from wheelfarm.errors import InputError
 from wheelfarm.farm import Farm
-from wheelfarm.index.catalogue import CHANNELS, Channel, read_catalogue
+from wheelfarm.index.catalogue import CHANNELS, Channel, is_pair_only, read_catalogue
 from wheelfarm.records import BuildRecord
 from wheelfarm.runners.status import publishable
 
@@ -31,24 +32,35 @@ def publish(
     records = publishable(chosen.farm, chosen.recipes, chosen.selection)
     if not records:
         raise InputError("No wheel is built for this selection.", "Run `wheelfarm build` first.")
-    if not publish_and_report(chosen.farm, to, records):
+    accepted = publish_and_report(chosen.farm, to, records)
+    print_pip_commands(chosen.farm, to, accepted)
+    if len(accepted) < len(records):
         raise typer.Exit(1)
 
 
-def publish_and_report(farm: Farm, channel: Channel, records: Sequence[BuildRecord]) -> bool:
-    """Whether every wheel was accepted."""
+def publish_and_report(
+    farm: Farm, channel: Channel, records: Sequence[BuildRecord]
+) -> list[BuildRecord]:
+    """Returns the wheels that were accepted."""
     from wheelfarm.index.publish import publish
 
     result = publish(farm, channel, records)
     for record, reason in result.refused:
         say(f"Refused {record.wheel.filename}: {reason}")
-    if result.accepted:
-        base = farm.settings.public_url or farm.index_root.as_uri()
-        wanted = _requirements(farm, channel, result.accepted)
-        untested = ", not tested on a GPU" if channel == "staging" else ""
-        say(f"\nOn the {channel} index{untested}. Where torch is installed, run:\n")
-        print(shlex.join(["pip", "install", *wanted, "--index-url", f"{base}/{channel}/simple/"]))
-    return not result.refused
+    return result.accepted
+
+
+def print_pip_commands(farm: Farm, channel: Channel, records: Sequence[BuildRecord]) -> None:
+    base = f"{farm.settings.public_url or farm.index_root.as_uri()}/{channel}"
+    by_url = defaultdict(list)
+    for record in records:
+        pair = f"{record.target.pair}/" if is_pair_only(record.target, channel) else ""
+        by_url[f"{base}/{pair}simple/"].append(record)
+    if records:
+        say(f"\nOn the {channel} index. Where torch is installed, run:\n")
+    for url, listed in by_url.items():
+        wanted = _requirements(farm, channel, listed)
+        print(shlex.join(["pip", "install", *wanted, "--index-url", url]))
 
 
 def _requirements(farm: Farm, channel: Channel, records: Sequence[BuildRecord]) -> list[str]:

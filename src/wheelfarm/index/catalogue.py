@@ -30,6 +30,7 @@ class Entry(Stored):
     requires_python: str | None = None
     # The torch and CUDA pairs whose own indexes list it.
     pairs: list[_PlainName] = []
+    pair_only: bool = False
     target: Target | None = None
     published: AwareDatetime = Field(default_factory=lambda: datetime.now(UTC))
 
@@ -37,6 +38,11 @@ class Entry(Stored):
 class Catalogue(Stored):
     format: Literal[1] = 1
     files: list[Entry] = []
+
+
+def is_pair_only(target: Target, channel: Channel) -> bool:
+    """pip cannot see the GPU, so the URL for everybody must not offer a wheel for only some."""
+    return channel == "stable" and not target.has_default_archs
 
 
 def read_catalogue(folder: Path) -> dict[str, Entry]:

@@ -3,13 +3,12 @@
 A requirement cannot say "any patch of 2.11 with CUDA 13.0". A choice among markers can.
 """
 
-import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from wheelfarm.matrix.facts import torch_releases, undotted
-from wheelfarm.wheels.archive import wheel_bytes
-from wheelfarm.wheels.labels import MARKER_PROJECT, file_stem, marker_series
+from wheelfarm.wheels.archive import pure_wheel
+from wheelfarm.wheels.labels import MARKER_PROJECT, marker_series
 
 
 @dataclass(frozen=True)
@@ -32,17 +31,8 @@ def marker_wheels(torch: str, cuda: str, extra_patches: Sequence[str] = ()) -> I
 
 
 def _marker(version: str, torch_build: str, platform: str) -> Marker:
-    stem, tag = f"{file_stem(MARKER_PROJECT)}-{version}", f"py3-none-{platform}"
-    files = {
-        f"{stem}.dist-info/METADATA": (
-            f"Metadata-Version: 2.1\nName: {MARKER_PROJECT}\nVersion: {version}\n"
-            f"Summary: Marks an environment whose torch is {torch_build}\n"
-            f"Requires-Dist: torch==={torch_build}\n"
-        ).encode(),
-        f"{stem}.dist-info/WHEEL": (
-            f"Wheel-Version: 1.0\nGenerator: wheelfarm\nRoot-Is-Purelib: true\nTag: {tag}\n"
-        ).encode(),
+    fields = {
+        "Summary": f"Marks an environment whose torch is {torch_build}",
+        "Requires-Dist": f"torch==={torch_build}",
     }
-    # Uncompressed, so that every zlib gives every farm the same bytes.
-    content = wheel_bytes(files, f"{stem}.dist-info", compression=zipfile.ZIP_STORED)
-    return Marker(torch_build, f"{stem}-{tag}.whl", content)
+    return Marker(torch_build, *pure_wheel(MARKER_PROJECT, version, fields, {}, platform))

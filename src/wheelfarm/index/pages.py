@@ -51,6 +51,6 @@ def pages(entries: Collection[Entry]) -> Iterator[tuple[str, bytes]]:
     pairs = sorted({pair for entry in entries for pair in entry.pairs})
     for pair in pairs:
         yield from _simple_index(f"{pair}/simple", (e for e in entries if pair in e.pairs))
-    yield from _simple_index("simple", entries)
+    yield from _simple_index("simple", (entry for entry in entries if not entry.pair_only))
     roots = ["simple/", *(f"{pair}/simple/" for pair in pairs)]
     yield "index.html", _page("Package indexes", [(root, {"href": root}) for root in roots])

@@ -8,8 +8,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from wheelfarm.farm import Farm
-from wheelfarm.index.catalogue import Channel, Entry, Role, read_catalogue, write_catalogue
+from wheelfarm.index.catalogue import (
+    Channel,
+    Entry,
+    Role,
+    is_pair_only,
+    read_catalogue,
+    write_catalogue,
+)
 from wheelfarm.index.explanation import explanation_sdist
+from wheelfarm.index.gate import why_not_stable
 from wheelfarm.index.markers import marker_wheels
 from wheelfarm.index.pages import pages
 from wheelfarm.matrix.target import Target
@@ -27,7 +35,7 @@ class Published:
 def publish(farm: Farm, channel: Channel, records: Sequence[BuildRecord]) -> Published:
     store, result = Records(farm), Published()
     with farm.mutexes.hold(f"index-{channel}"):
-        index = _Index(farm.index_root / channel)
+        index = _Index(farm.index_root / channel, channel)
         for record in records:
             if reason := _refusal(record, channel, index, store):
                 result.refused.append((record, reason))
@@ -43,8 +51,8 @@ def publish(farm: Farm, channel: Channel, records: Sequence[BuildRecord]) -> Pub
 
 
 def _refusal(record: BuildRecord, channel: Channel, index: "_Index", store: Records) -> str | None:
-    if channel == "stable":
-        return "it has no passing GPU test on record. Use the staging index."
+    if channel == "stable" and (reason := why_not_stable(store.gpu_tests(record.wheel))):
+        return reason
     if not store.is_intact(record):
         return "its file is missing or altered. Run `wheelfarm build` to make it again."
     if index.has_other_bytes_for(record):
@@ -58,8 +66,8 @@ def _refusal(record: BuildRecord, channel: Channel, index: "_Index", store: Reco
 
 
 class _Index:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, channel: Channel) -> None:
+        self._folder, self._channel = folder, channel
         self.entries = read_catalogue(folder)
         for leftover in list(folder.rglob(f"{PARTIAL_PREFIX}*")):
             remove(leftover)
@@ -78,6 +86,7 @@ class _Index:
         listing = {
             "pairs": sorted({*entry.pairs, target.pair}),
             "target": target if role == "extension" else None,
+            "pair_only": role == "extension" and is_pair_only(target, self._channel),
         }
         self.entries[filename] = entry.model_copy(update=listing)
 
@@ -105,8 +114,9 @@ class _Index:
         pairs: dict[str, Target] = {}
         for entry in self.entries.values():
             if entry.target:
-                projects[entry.project].append(entry)
                 pairs[entry.target.pair] = entry.target
+                if not entry.pair_only:
+                    projects[entry.project].append(entry)
         builds: dict[str, list[str]] = defaultdict(list)
         for pair, target in pairs.items():
             for marker in marker_wheels(target.torch, target.cuda, extra_patches):

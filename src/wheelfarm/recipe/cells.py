@@ -28,9 +28,13 @@ class Cell:
         """The obstacle, and the nearest cell that has none."""
         if not (reason := self.obstacle):
             return None
-        other = nearest(self.target, lambda target: not self.recipe.spec.supports.unmet(target))
+        other = nearest(self.target, lambda target: not cell_of(self.recipe, target).obstacle)
         return f"{reason}. Nearest: {other.selectors}" if other else reason
 
 
+def cell_of(recipe: Recipe, target: Target) -> Cell:
+    return Cell(recipe.version_for(target), target)
+
+
 def plan(recipes: Sequence[Recipe], targets: Sequence[Target]) -> list[Cell]:
-    return [Cell(recipe, target) for target in targets for recipe in recipes]
+    return [cell_of(recipe, target) for target in targets for recipe in recipes]

@@ -101,6 +101,7 @@ GitUrl = Annotated[
 ModuleName = Annotated[
     str, _checked("a module name such as my_ops._C", _matching(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*"))
 ]
+Identifier = Annotated[str, _checked("a Python name such as my_ops", _matching(r"[A-Za-z_]\w*"))]
 VariableName = Annotated[str, _checked("a variable name", _matching(r"[A-Za-z_]\w*"))]
 Dependency = Annotated[
     str, _checked('a requirement such as "numpy>=1.21", not on torch or a URL', _requirement)

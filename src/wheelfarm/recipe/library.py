@@ -49,13 +49,32 @@ def load_recipe(path: Path, least_revision: int = 1) -> Recipe:
             f"{path}: name: expected {path.parent.name!r}, like its folder, got {spec.name!r}",
             "Rename one of them.",
         )
-    for number, test in enumerate(spec.tests.gpu, 1):
-        if not (path.parent / test).is_file():
+    for number, lender in enumerate(spec.tests.borrow, 1):
+        if lender not in recipe_paths(path.parents[1]):
             raise InputError(
-                f"{path}: tests.gpu[{number}]: expected a file beside the recipe, got {test!r}",
+                f"{path}: tests.borrow[{number}]: expected the name of a recipe, got {lender!r}",
+                "Correct the name.",
+            )
+    recipe = Recipe(spec.model_copy(update={"revision": max(spec.revision, least_revision)}), path)
+    for number, test in enumerate(spec.tests.gpu, 1):
+        if not test.startswith("upstream/") and test not in gpu_test_files(recipe):
+            raise InputError(
+                f"{path}: tests.gpu[{number}]: expected a file under tests/ or upstream/, "
+                f"got {test!r}",
                 "Add the file or correct its path.",
             )
-    return Recipe(spec.model_copy(update={"revision": max(spec.revision, least_revision)}), path)
+    return recipe
+
+
+def gpu_test_files(recipe: Recipe) -> dict[str, Path]:
+    """The recipe's tests/ folder, laid over those that it borrows."""
+    known = recipe_paths(recipe.path.parents[1])
+    return {
+        path.relative_to(owner.parent).as_posix(): path
+        for owner in (*(known[name] for name in recipe.spec.tests.borrow), recipe.path)
+        for path in sorted(owner.parent.glob("tests/**/*"))
+        if path.is_file() and "__pycache__" not in path.parts
+    }
 
 
 def load_recipes(

@@ -43,6 +43,7 @@ class License(Table):
     expression: fields.LicenseExpression
     files: Annotated[list[fields.RelativePath], Field(min_length=1)]
     non_commercial: bool = False
+    url: fields.Line | None = None
 
 
 class Sdist(Table):
@@ -98,6 +99,43 @@ class Flags(Table):
     when: Condition = Condition()
 
 
+class Module(Table):
+    """One binary module of a project that has no build script."""
+
+    name: fields.ModuleName
+    sources: Annotated[list[fields.RelativePath], Field(min_length=1)]
+    include_dirs: list[fields.RelativePath] = []
+    cxx: list[fields.Flag] = []
+    nvcc: list[fields.Flag] = []
+    # The name under which the project would compile it on first use.
+    replaces: fields.Identifier | None = None
+    when: Condition = Condition()
+
+
+class Variant(Table):
+    """One of several distributions whose packages have the same name."""
+
+    package: fields.Identifier
+    name: fields.Identifier
+    default: bool = False
+    calls: list[fields.ModuleName] = []
+    # For each argument, the distributions that a call which lacks it, or has it, was written for.
+    missing: dict[fields.Identifier, list[fields.ProjectName]] = {}
+    unexpected: dict[fields.Identifier, list[fields.ProjectName]] = {}
+
+    @property
+    def own_package(self) -> str:
+        return f"{self.package}_{self.name}"
+
+
+class OtherVersion(Table):
+    version: fields.PublicVersion
+    supports: Targets
+    source: Source
+    fallback: list[FallbackPart] = []
+    dependencies: list[fields.Dependency] | None = None
+
+
 class Build(Table):
     requires: list[fields.Dependency] = []
     memory_gb: Annotated[int, Field(ge=1, le=256)] = 3
@@ -106,6 +144,10 @@ class Build(Table):
 class Tests(Table):
     imports: Annotated[list[fields.ModuleName], Field(min_length=1)]
     gpu: list[fields.RelativePath] = []
+    borrow: list[fields.ProjectName] = []
+    source_files: list[fields.RelativePath] = []
+    requires: list[fields.Dependency] = []
+    timeout_minutes: Annotated[int, Field(ge=1, le=1440)] = 20
 
 
 class RecipeFile(Table):
@@ -123,8 +165,15 @@ class RecipeFile(Table):
     fallback: list[FallbackPart] = []
     edits: list[Edit] = []
     flags: list[Flags] = []
+    modules: list[Module] = []
+    variant: Variant | None = None
+    versions: list[OtherVersion] = []
     build: Build = Build()
     tests: Tests
+
+
+def _overrides(other: OtherVersion) -> dict[str, object]:
+    return {key: value for key, value in other if value is not None} | {"versions": []}
 
 
 @dataclass(frozen=True)
@@ -155,6 +204,21 @@ class Recipe:
         """Tells the records of today's recipe from those of an earlier one."""
         spec = self.spec.model_dump(exclude_defaults=True, exclude={"tests"})
         return sha256_json([spec, self.added_file_hashes])
+
+    @cached_property
+    def _other_versions(self) -> list["Recipe"]:
+        return [
+            Recipe(self.spec.model_copy(update=_overrides(other)), self.path)
+            for other in self.spec.versions
+        ]
+
+    def version_for(self, target: Target) -> "Recipe":
+        """This recipe as the first of its versions that supports `target`, if any does."""
+        versions = (self, *self._other_versions)
+        return next((each for each in versions if not each.spec.supports.unmet(target)), self)
+
+    def modules_for(self, target: Target, source: SourceKind) -> list[Module]:
+        return [module for module in self.spec.modules if module.when.holds(target, source)]
 
     def edits_for(self, target: Target, source: SourceKind) -> list[Edit]:
         return [edit for edit in self.spec.edits if edit.when.holds(target, source)]

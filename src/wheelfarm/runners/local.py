@@ -14,11 +14,11 @@ def build_cells(
     cells: Sequence[Cell], farm: Farm, checkout: Path | None = None
 ) -> Iterator[Built | Failed]:
     """A failed cell does not stop the others."""
-    recipes = {cell.recipe.name: cell.recipe for cell in cells}
+    recipes = {cell.recipe.digest: cell.recipe for cell in cells}
     sources = {
-        name: origins(recipe, farm, farm.settings.sources, checkout)
-        for name, recipe in recipes.items()
+        digest: origins(recipe, farm, farm.settings.sources, checkout)
+        for digest, recipe in recipes.items()
     }
     fetcher = Fetcher(farm)
     for cell in cells:
-        yield CellRun(cell, sources[cell.recipe.name], farm, fetcher).run()
+        yield CellRun(cell, sources[cell.recipe.digest], farm, fetcher).run()

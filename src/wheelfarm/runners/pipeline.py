@@ -13,6 +13,7 @@ from wheelfarm.errors import WheelfarmError, from_os_error
 from wheelfarm.farm import Farm
 from wheelfarm.recipe.cells import Cell
 from wheelfarm.records import BuildRecord, FailureRecord, Records
+from wheelfarm.sources import licenses
 from wheelfarm.sources.fetch import Fetcher
 from wheelfarm.sources.origin import Origin
 from wheelfarm.support.process import append_to_log
@@ -20,6 +21,7 @@ from wheelfarm.testing.imports import import_test
 from wheelfarm.toolchain.provision import Provisioner, ToolchainLock
 from wheelfarm.wheels import dependencies
 from wheelfarm.wheels.audit import audit
+from wheelfarm.wheels.hook import needs_hook, write_hook_wheel
 from wheelfarm.wheels.repair import repair
 
 
@@ -63,7 +65,7 @@ class CellRun:
             return self._failed(from_os_error(error))
 
     def _build(self, provisioner: Provisioner, lock: ToolchainLock, work: Path) -> BuildRecord:
-        cell, farm, log = self._cell, self._farm, self._log
+        cell, spec, farm, log = self._cell, self._cell.recipe.spec, self._farm, self._log
         started = time.monotonic()
 
         self._stage = "fetch"
@@ -72,7 +74,9 @@ class CellRun:
 
         self._stage = "provision"
         toolchain = provisioner.provision(lock)
-        needed = dependencies.collect(cell, lock.packages, provisioner.packages, toolchain)
+        uv = provisioner.packages
+        needed = dependencies.collect(spec.dependencies, lock.packages.pins, uv, toolchain.python)
+        hook = [write_hook_wheel(work)] if needs_hook(spec) else []
 
         self._stage = "compile"
         raw = compile_wheel(cell, source, toolchain, keys.compile, farm, work, log)
@@ -84,7 +88,7 @@ class CellRun:
         audit(wheel.path, cell.target, toolchain, work, log)
 
         self._stage = "import test"
-        import_test(wheel.path, cell.recipe.spec.tests.imports, toolchain, provisioner.packages)
+        import_test([wheel.path, *hook], spec.tests.imports, toolchain, uv)
 
         self._stage = "record"
         record = BuildRecord(
@@ -95,9 +99,10 @@ class CellRun:
             build_key=keys.build,
             version=wheel.version,
             wheel=self._records.keep(wheel.path),
-            dependencies=[self._records.keep(path) for path in needed],
+            dependencies=[self._records.keep(path) for path in (*needed, *hook)],
             source_kind=source.origin.kind,
             source_parts=list(source.origin.parts),
+            has_license_text=licenses.NOTICE not in source.licenses,
             toolchain=lock.versions,
             tested_torch=f"{cell.target.torch_version}+{cell.target.variant}",
             seconds=round(time.monotonic() - started, 1),

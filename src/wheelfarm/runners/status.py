@@ -9,7 +9,7 @@ from packaging.version import Version
 from wheelfarm.farm import Farm
 from wheelfarm.index.catalogue import CHANNELS, read_catalogue
 from wheelfarm.matrix.selection import Selection, matches
-from wheelfarm.recipe.cells import Cell
+from wheelfarm.recipe.cells import Cell, cell_of
 from wheelfarm.recipe.model import Recipe
 from wheelfarm.records import Attempt, BuildRecord, FailureRecord, Records
 
@@ -31,12 +31,10 @@ def _attempts(
     for attempt in sorted([*records.builds(), *records.failures()], key=lambda a: a.finished):
         if attempt.recipe in by_name and matches(selection, attempt.target):
             grouped[attempt.recipe, attempt.target].append(attempt)
+    cells = [(cell_of(by_name[name], target), each) for (name, target), each in grouped.items()]
     return [
-        (
-            Cell(by_name[name], target),
-            [a for a in attempts if a.recipe_digest == by_name[name].digest] or attempts,
-        )
-        for (name, target), attempts in grouped.items()
+        (cell, [a for a in attempts if a.recipe_digest == cell.recipe.digest] or attempts)
+        for cell, attempts in cells
     ]
 
 

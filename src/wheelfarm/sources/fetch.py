@@ -9,7 +9,7 @@ from wheelfarm.errors import SourceError, UnreachableError
 from wheelfarm.farm import Farm
 from wheelfarm.recipe.cells import Cell
 from wheelfarm.recipe.model import Recipe
-from wheelfarm.sources import edits, folder, git, sdist
+from wheelfarm.sources import edits, folder, generated, git, licenses, sdist
 from wheelfarm.sources.origin import Origin
 from wheelfarm.support.process import append_to_log
 
@@ -19,6 +19,7 @@ class SourceTree:
     origin: Origin
     project: Path  # the folder with the build script
     licenses: dict[str, bytes]
+    plugins: list[dict[str, str]]
 
 
 @dataclass
@@ -29,31 +30,43 @@ class Fetcher:
 
     def fetch(self, cell: Cell, origins: Sequence[Origin], tree: Path, log: Path) -> SourceTree:
         recipe = cell.recipe
-        origin = self._first_reachable(recipe, origins, tree, log)
+        origin, project = self.pristine(recipe, origins, tree, log)
         append_to_log(log, f"Source ({origin.kind}): {origin}")
         if origin.kind == "fallback":
             self.farm.progress.note(
                 f"Using a third party's copy of {recipe.name}, from {origin}. "
                 "The wheel's version says so; --sources upstream forbids it."
             )
-        subdirectory = recipe.spec.source.subdirectory
-        is_whole_repository = origin.kind == "upstream" or (tree / subdirectory).is_dir()
-        project = edits.inside(tree, subdirectory if is_whole_repository else ".")
+        modules = recipe.modules_for(cell.target, origin.kind)
+        # Before any change, because users' own copies are what these must match.
+        plugins = generated.plugins(modules, project)
         for name, path in recipe.added_files.items():
             destination = edits.inside(project, name)
             destination.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, destination)
-        if not any((project / name).is_file() for name in ("setup.py", "pyproject.toml")):
-            raise SourceError(
-                f"The source of {recipe.name} ({origin}) has no setup.py or pyproject.toml.",
-                "Name the folder that holds one, with source.subdirectory or --source.",
-            )
         for edit in recipe.edits_for(cell.target, origin.kind):
             edits.apply(edit, project, f"{recipe.path}: edits[{recipe.spec.edits.index(edit) + 1}]")
-        return SourceTree(origin, project, _licenses(recipe, project, tree))
+        if modules:
+            generated.write_build_script(recipe.name, modules, project)
+        elif not any((project / name).is_file() for name in ("setup.py", "pyproject.toml")):
+            raise SourceError(
+                f"The source of {recipe.name} ({origin}) has no setup.py or pyproject.toml.",
+                "Name the folder that holds one with source.subdirectory or --source, or list "
+                "[[modules]] in the recipe.",
+            )
+        return SourceTree(origin, project, licenses.texts(recipe, origin, project, tree), plugins)
+
+    def pristine(
+        self, recipe: Recipe, origins: Sequence[Origin], tree: Path, log: Path | None
+    ) -> tuple[Origin, Path]:
+        """The origin that answered, and the project's folder in its unedited copy."""
+        origin = self._first_reachable(recipe, origins, tree, log)
+        subdirectory = recipe.spec.source.subdirectory
+        is_whole_repository = origin.kind == "upstream" or (tree / subdirectory).is_dir()
+        return origin, edits.inside(tree, subdirectory if is_whole_repository else ".")
 
     def _first_reachable(
-        self, recipe: Recipe, origins: Sequence[Origin], tree: Path, log: Path
+        self, recipe: Recipe, origins: Sequence[Origin], tree: Path, log: Path | None
     ) -> Origin:
         for origin in origins:
             if str(origin) not in self._unreachable:
@@ -66,7 +79,7 @@ class Fetcher:
                         self.farm.progress.note(error.cause)
         raise self._unreachable[str(origins[-1])]
 
-    def _copy(self, recipe: Recipe, origin: Origin, tree: Path, log: Path) -> None:
+    def _copy(self, recipe: Recipe, origin: Origin, tree: Path, log: Path | None) -> None:
         source, farm = recipe.spec.source, self.farm
         if origin.folder:
             folder.copy(origin.folder, origin.parts[0].digest, tree, farm.own_folders)
@@ -88,17 +101,3 @@ class Fetcher:
             name = f"{source.commit}{'' if source.submodules else '-alone'}"
             pristine = farm.cache.entry(farm.cache.sources / name, check_out)
             shutil.copytree(pristine, tree, symlinks=True)
-
-
-def _licenses(recipe: Recipe, project: Path, tree: Path) -> dict[str, bytes]:
-    """Each text, from the project's folder or else from the top of its repository."""
-    texts = {}
-    for name in recipe.spec.license.files:
-        candidates = (edits.inside(project, name), edits.inside(tree, name))
-        if not (path := next(filter(Path.is_file, candidates), None)):
-            raise SourceError(
-                f"{recipe.path}: license.files: the source has no {name}",
-                "Every wheel carries its licence. Correct the path, or add the text under files/.",
-            )
-        texts[name] = path.read_bytes()
-    return texts

@@ -24,8 +24,11 @@ _OPTIONS = (
 
 def check_out(
     url: str, commit: str, submodules: bool, tree: Path, mirrors: Mirrors, log: Path | None
-) -> None:
-    """Leave the commit's files in `tree`. The user's git configuration names any mirror."""
+) -> str:
+    """Leave the files of a commit, branch or tag in `tree`, and return its commit id.
+
+    The user's git configuration names any mirror.
+    """
     env = {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES}
     env["GIT_TERMINAL_PROMPT"] = "0"
     if mirrors.ca_bundle:
@@ -51,17 +54,21 @@ def check_out(
     must("remote", "add", "origin", "--", url)
     must("ls-remote", "origin", "HEAD", timeout=_ANSWER_SECONDS)
     # Not every server hands out a single commit by its id.
-    if attempt("fetch", "--quiet", "--depth=1", "origin", commit).code:
+    fetched = "FETCH_HEAD"
+    if attempt("fetch", "--quiet", "--depth=1", "--", "origin", commit).code:
         must("fetch", "--quiet", "--tags", "origin")
-    if (result := attempt("checkout", "--quiet", "--detach", commit)).code:
+        fetched = f"{commit.lstrip('-')}^{{commit}}"
+    if (result := attempt("checkout", "--quiet", "--detach", fetched)).code:
         raise SourceError(
             f"Cannot check out commit {commit} of {shown}:\n{result.tail(3)}",
-            "Correct source.commit in the recipe.",
+            "Name a commit that the repository has.",
         )
     update = ("submodule", "update", "--quiet", "--init", "--recursive")
     if submodules and attempt(*update, "--depth=1").code:
         must("submodule", "deinit", "--quiet", "--force", "--all")
         remove(tree / ".git/modules")
         must(*update)
+    commit_id = (tree / ".git/HEAD").read_text().strip()
     for repository in list(tree.rglob(".git")):
         remove(repository)
+    return commit_id

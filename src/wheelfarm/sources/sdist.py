@@ -1,14 +1,28 @@
 """Taking files from an sdist on the package index, without running any of it."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
 
 from wheelfarm.errors import SourceError, UnreachableError
 from wheelfarm.farm import Farm
 from wheelfarm.recipe.model import Sdist
 from wheelfarm.support import archives
 from wheelfarm.support.files import remove, sha256_file
+
+
+@dataclass(frozen=True)
+class _Listed:
+    version: Version
+    url: str
+    sha256: str | None
+    yanked: bool
 
 
 def take(sdist: Sdist, parts: Mapping[str, str], tree: Path, farm: Farm) -> None:
@@ -39,34 +53,54 @@ def _archive(sdist: Sdist, farm: Farm) -> Path:
 
 def _download(sdist: Sdist, farm: Farm, destination: Path) -> None:
     # Imported late: a run with nothing to fetch should not wait for HTTP clients to load.
-    import pypi_simple
-    from packaging.utils import canonicalize_version
-
     from wheelfarm.support import downloads
 
-    index = (farm.mirrors.pypi or pypi_simple.PYPI_SIMPLE_ENDPOINT).rstrip("/")
-    page_url = f"{index}/{sdist.project}/"
-    reply = downloads.get(page_url, farm.mirrors, pypi_simple.ACCEPT_JSON_PREFERRED)
-    try:
-        if "json" in reply.headers.get("Content-Type", ""):
-            page = pypi_simple.ProjectPage.from_json_data(reply.json(), str(reply.url))
-        else:
-            page = pypi_simple.ProjectPage.from_html(sdist.project, reply.content, str(reply.url))
-    except (ValueError, pypi_simple.UnsupportedRepoVersionError):
-        raise UnreachableError(
-            f"The package index's page for {sdist.project} is unreadable.", "Check the mirror."
-        ) from None
-    releases = [
-        file
-        for file in page.packages
-        if file.package_type == "sdist"
-        and canonicalize_version(file.version or "") == canonicalize_version(sdist.version)
+    files = [
+        file for file in _listed(sdist.project, farm) if file.version == Version(sdist.version)
     ]
-    if not releases:
+    if not files:
         raise UnreachableError(
             f"The package index has no sdist of {sdist.project} {sdist.version}.",
             "Check the version in the recipe, and that the mirror carries sdists.",
         )
-    file = max(releases, key=lambda file: file.digests.get("sha256") == sdist.sha256)
-    with farm.progress.task(f"Downloading {file.filename}") as advance:
+    file = max(files, key=lambda file: file.sha256 == sdist.sha256)
+    with farm.progress.task(f"Downloading {sdist.project} {sdist.version}") as advance:
         downloads.download(file.url, sdist.sha256, destination, farm.mirrors, advance)
+
+
+def newest(requirement: Requirement, farm: Farm) -> Sdist:
+    project = canonicalize_name(requirement.name)
+    files = {
+        file.version: file for file in _listed(project, farm) if file.sha256 and not file.yanked
+    }
+    if not (version := max(requirement.specifier.filter(files), default=None)):
+        raise UnreachableError(
+            f"The package index has no sdist with a sha256 for {requirement}.",
+            "Check the name and version, or use --git.",
+        )
+    return Sdist(project=project, version=str(version), sha256=files[version].sha256 or "")
+
+
+def _listed(project: str, farm: Farm) -> list[_Listed]:
+    import pypi_simple
+
+    from wheelfarm.support import downloads
+
+    index = (farm.mirrors.pypi or pypi_simple.PYPI_SIMPLE_ENDPOINT).rstrip("/")
+    reply = downloads.get(f"{index}/{project}/", farm.mirrors, pypi_simple.ACCEPT_JSON_PREFERRED)
+    try:
+        if "json" in reply.headers.get("Content-Type", ""):
+            page = pypi_simple.ProjectPage.from_json_data(reply.json(), str(reply.url))
+        else:
+            page = pypi_simple.ProjectPage.from_html(project, reply.content, str(reply.url))
+    except (ValueError, pypi_simple.UnsupportedRepoVersionError):
+        raise UnreachableError(
+            f"The package index's page for {project} is unreadable.", "Check the mirror."
+        ) from None
+    listed = []
+    for file in page.packages:
+        if file.package_type == "sdist":
+            with suppress(InvalidVersion):
+                version, sha256 = Version(file.version or ""), file.digests.get("sha256")
+                listed.append(_Listed(version, file.url, sha256, file.is_yanked))
+    return listed

@@ -19,11 +19,14 @@ for name in names:
 """
 
 
-def import_test(wheel: Path, modules: Sequence[str], toolchain: Toolchain, uv: Packages) -> None:
+def import_test(
+    wheels: Sequence[Path], modules: Sequence[str], toolchain: Toolchain, uv: Packages
+) -> None:
     venv = toolchain.make_venv(uv.scratch / "import-venv")
     uv.uv(
         "Installing the wheel to test it",
-        *("pip", "install", "--no-deps", "--no-index", "--no-cache", wheel),
+        *("pip", "install", "--no-deps", "--no-index", "--no-cache"),
+        *wheels,
         *("--python", toolchain.python, "--target", venv.site),
     )
     result = process.run(

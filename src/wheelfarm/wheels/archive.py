@@ -9,6 +9,8 @@ import zipfile
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
+from wheelfarm.wheels.labels import file_stem
+
 _ZIP_EPOCH = (1980, 1, 1, 0, 0, 0)
 
 
@@ -39,6 +41,28 @@ def wheel_bytes(
             info.external_attr = (stat.S_IFREG | (0o755 if name in executables else 0o644)) << 16
             zipped.writestr(info, content, compression)
     return output.getvalue()
+
+
+def pure_wheel(
+    project: str,
+    version: str,
+    fields: Mapping[str, str],
+    files: Mapping[str, bytes],
+    platform: str = "any",
+) -> tuple[str, bytes]:
+    """The file name and content of one of wheelfarm's own small distributions."""
+    stem, tag = f"{file_stem(project)}-{version}", f"py3-none-{platform}"
+    headers = {
+        "METADATA": {"Metadata-Version": "2.1", "Name": project, "Version": version, **fields},
+        "WHEEL": {"Wheel-Version": "1.0", "Root-Is-Purelib": "true", "Tag": tag},
+    }
+    described = {
+        f"{stem}.dist-info/{name}": "".join(f"{k}: {v}\n" for k, v in lines.items()).encode()
+        for name, lines in headers.items()
+    }
+    # Uncompressed, so that every zlib gives every farm the same bytes.
+    content = wheel_bytes({**files, **described}, f"{stem}.dist-info", (), zipfile.ZIP_STORED)
+    return f"{stem}-{tag}.whl", content
 
 
 def files_in(tree: Path) -> dict[str, Path]:

@@ -1,6 +1,7 @@
 """Wheels of a recipe's other dependencies. With --index-url, pip can look nowhere else."""
 
 import tomllib
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -10,9 +11,7 @@ from packaging.utils import parse_wheel_filename
 
 from wheelfarm.matrix.facts import numeric
 from wheelfarm.matrix.target import Target
-from wheelfarm.recipe.cells import Cell
-from wheelfarm.toolchain.model import Toolchain
-from wheelfarm.toolchain.packages import PackageLock, Packages
+from wheelfarm.toolchain.packages import Packages
 from wheelfarm.wheels.policy import NEWEST_GLIBC
 
 _PLATFORM_TAGS = [
@@ -21,17 +20,19 @@ _PLATFORM_TAGS = [
 ]
 
 
-def collect(cell: Cell, lock: PackageLock, packages: Packages, toolchain: Toolchain) -> list[Path]:
-    """One wheel for each, at the version that the build and the import test used."""
-    if not cell.recipe.spec.dependencies:
+def collect(
+    requirements: Sequence[str], pins: Iterable[str], packages: Packages, python: Path
+) -> list[Path]:
+    """A wheel of each requirement, and of theirs but torch. `python` makes any that is missing."""
+    if not requirements:
         return []
     resolved = packages.resolve(
-        cell.recipe.spec.dependencies,
+        requirements,
         "pylock.toml",
-        *("--constraints", packages.listing("constraints.txt", list(lock.pins))),
+        *("--constraints", packages.listing("constraints.txt", list(pins))),
         *("--excludes", packages.listing("excluded.txt", ["torch"])),
     )
-    usable = _tags_of(cell.target)
+    usable = _tags_of(packages.target)
     wheels = []
     for package in tomllib.loads(resolved).get("packages", []):
         folder = packages.scratch / "dependencies" / package["name"]
@@ -44,7 +45,7 @@ def collect(cell: Cell, lock: PackageLock, packages: Packages, toolchain: Toolch
         if not fitting:
             packages.uv(
                 f"Making a wheel of {package['name']}",
-                *("build", "--wheel", download, "--python", toolchain.python, "--out-dir", folder),
+                *("build", "--wheel", download, "--python", python, "--out-dir", folder),
             )
         wheels += folder.glob("*.whl")
     return wheels

@@ -24,7 +24,7 @@ def add_guard(
 ) -> dict[str, str]:
     """Returns the new place of each binary that had to move."""
     package = guard_package(project)
-    (tree / package).mkdir()
+    (tree / package).mkdir(exist_ok=True)
     modules: dict[str, str] = {}
     moved: dict[str, str] = {}
     entry_points: set[Path] = set()

@@ -1,5 +1,6 @@
 """A finished wheel's METADATA: upstream's, with the farm's version, requirements and licence."""
 
+from collections.abc import Iterable
 from email.message import Message
 from email.parser import Parser
 from email.policy import compat32
@@ -10,6 +11,7 @@ from packaging.utils import canonicalize_name
 from wheelfarm.errors import BuildError
 from wheelfarm.recipe.cells import Cell
 from wheelfarm.recipe.model import Recipe
+from wheelfarm.wheels.hook import hook_requirements
 from wheelfarm.wheels.labels import torch_requirements
 
 _REPLACED = {
@@ -22,11 +24,12 @@ def parse(content: bytes) -> Message:
     return Parser(policy=compat32).parsestr(content.decode("utf-8", "replace"))
 
 
-def rewrite(upstream: bytes, cell: Cell, version: str) -> bytes:
+def rewrite(upstream: bytes, cell: Cell, version: str, license_files: Iterable[str]) -> bytes:
     spec, old = cell.recipe.spec, parse(upstream)
     requirements = [
         *torch_requirements(cell.target),
         *spec.dependencies,
+        *hook_requirements(spec),
         *_optional_requirements(old, cell.recipe),
     ]
     own = [
@@ -36,7 +39,7 @@ def rewrite(upstream: bytes, cell: Cell, version: str) -> bytes:
         ("Summary", spec.summary),
         ("Home-page", spec.homepage),
         ("License-Expression", spec.license.expression),
-        *(("License-File", name) for name in spec.license.files),
+        *(("License-File", name) for name in license_files),
         # The wheel's tag fixes the Python. Lock files want one bound for a whole version.
         ("Requires-Python", f">={cell.target.release.python[0]}"),
         *(("Requires-Dist", requirement) for requirement in requirements),

@@ -12,6 +12,7 @@ from wheelfarm.toolchain.model import Toolchain
 from wheelfarm.wheels import archive, elf, manylinux, metadata, sbom
 from wheelfarm.wheels.guard import add_guard
 from wheelfarm.wheels.labels import file_stem, wheel_version
+from wheelfarm.wheels.variants import give_own_name
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,13 @@ def repair(
 
     tagged, tree = manylinux.auditwheel(raw, toolchain, scratch, log), scratch / "wheel"
     archives.unpack(tagged, tree)
-    manifest = {"format": 1, "name": spec.name, "version": version, **provenance}
+    manifest: dict[str, object] = {"format": 1, "name": spec.name, "version": version, **provenance}
     manifest |= {"archs": target.archs, "cxx11_abi": target.cxx11_abi}
+    if source.plugins:
+        manifest |= {"plugins": source.plugins}
+    if spec.variant:
+        manifest |= {"variant": spec.variant.model_dump()}
+        give_own_name(tree, spec.name, spec.variant)
     moved = add_guard(tree, spec.name, elf.binaries_in(tree), manifest)
     manylinux.clean_search_paths(tree, moved, log)
 
@@ -55,7 +61,9 @@ def repair(
     remove(dist_info / "licenses")
     described = provenance | {"archs": " ".join(target.archs)}
     contents = {
-        "METADATA": metadata.rewrite((dist_info / "METADATA").read_bytes(), cell, version),
+        "METADATA": metadata.rewrite(
+            (dist_info / "METADATA").read_bytes(), cell, version, source.licenses
+        ),
         sbom.SBOM_PATH: sbom.document(cell, version, origin.parts, tools, described),
         **{f"licenses/{name}": text for name, text in source.licenses.items()},
     }

@@ -1,17 +1,12 @@
-"""`gc` and `recipe lint`."""
+"""`gc`."""
 
 from typing import Annotated
 
 import typer
 
-from wheelfarm.cli import selectors as by
 from wheelfarm.cli.terminal import TerminalProgress, say
-from wheelfarm.errors import InputError
 from wheelfarm.farm import Farm
-from wheelfarm.recipe.library import known_names
 from wheelfarm.support.gc import collect
-
-recipe_app = typer.Typer(help="Work on recipes.", no_args_is_help=True)
 
 
 def gc(
@@ -29,18 +24,3 @@ def gc(
     say(f"{'Would free' if dry_run else 'Freed'} {result.freed_bytes / 1e9:.2f} GB.")
     if result.kept_bytes:
         say(f"{result.kept_bytes / 1e9:.2f} GB was used recently; --all removes that too.")
-
-
-@recipe_app.command()
-def lint(recipes: by.Recipes = None) -> None:
-    """Check recipes without fetching or building anything."""
-    farm = Farm.from_environment(TerminalProgress())
-    code = 0
-    for name in known_names(farm.home / "recipes", recipes or []):
-        try:
-            farm.recipes([name])
-            print(f"{name}: ok")
-        except InputError as error:
-            say(f"error: {error}")
-            code = error.exit_code
-    raise typer.Exit(code)

@@ -1,0 +1,98 @@
+"""`test`."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wheelfarm.cli import selectors as by
+from wheelfarm.cli.terminal import say
+from wheelfarm.errors import InputError, WheelfarmError
+from wheelfarm.evidence import GpuRecord
+from wheelfarm.farm import Farm
+from wheelfarm.recipe.cells import Cell, cell_of
+from wheelfarm.records import BuildRecord
+from wheelfarm.runners.status import publishable
+
+ELSEWHERE = "To test on another machine, use `wheelfarm test --export FILE`."
+
+_SHOWN_OUTPUT_LINES = 15
+
+
+def gpu_test(
+    recipes: by.Recipes = None,
+    torch: by.Torch = None,
+    cuda: by.Cuda = None,
+    python: by.Python = None,
+    platform: by.Platform = None,
+    arch: by.Arch = None,
+    matrix: by.Matrix = None,
+    export: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a bundle for an offline GPU machine.")
+    ] = None,
+    results: Annotated[
+        Path | None, typer.Option("--import", metavar="FILE", help="Record a bundle's results.")
+    ] = None,
+) -> None:
+    """Run built wheels' numerical tests on a GPU."""
+    from wheelfarm.testing import gpu
+    from wheelfarm.testing.bundle import write_bundle
+
+    chosen = by.choose(recipes, torch, cuda, python, platform, arch, matrix)
+    farm = chosen.farm
+    if results and export:
+        raise InputError("--export and --import are separate steps.", "Give one of them.")
+    if results:
+        passes = [_report(*judged) for judged in gpu.import_results(results, farm)]
+        raise typer.Exit(0 if passes and all(passes) else 1)
+    builds = publishable(farm, chosen.recipes, chosen.selection)
+    if not builds:
+        raise InputError("No wheel is built for this selection.", "Run `wheelfarm build` first.")
+    if export:
+        with farm.cache.scratch() as work:
+            write_bundle(_with_cells(farm, builds), farm, work, export.absolute())
+        say(f"Wrote {export} ({export.stat().st_size / 1e6:.1f} MB). On the GPU machine, run:\n")
+        print(shlex.join(["python", export.name]))
+    elif not gpu.has_gpu():
+        raise WheelfarmError("This machine has no GPU, or no NVIDIA driver.", ELSEWHERE)
+    elif not run_and_report(farm, builds):
+        raise typer.Exit(1)
+
+
+def run_and_report(farm: Farm, builds: Sequence[BuildRecord]) -> bool:
+    """Whether all passed."""
+    from wheelfarm.testing.gpu import run_here
+
+    passes = []
+    for cell, build in _with_cells(farm, builds):
+        try:
+            passes.append(_report(build, run_here(cell, build, farm)))
+        except WheelfarmError as error:
+            say(f"Could not test {build.wheel.filename}: {error}")
+            passes.append(False)
+    return all(passes)
+
+
+def _with_cells(farm: Farm, builds: Sequence[BuildRecord]) -> list[tuple[Cell, BuildRecord]]:
+    return [(cell_of(farm.recipes([build.recipe])[0], build.target), build) for build in builds]
+
+
+def _report(build: BuildRecord, record: GpuRecord) -> bool:
+    evidence, machine = record.evidence, record.evidence.machine
+    verdict = {"passed": "Passed", "failed": "FAILED", "inconclusive": "Not a pass"}[record.outcome]
+    lines = [f"{verdict}: {build.recipe} {build.version}: {record.reason}"]
+    if record.ran_arch and machine and machine.gpu:
+        others = [arch for arch in build.target.archs if arch != record.ran_arch]
+        lines.append(
+            f"  Ran {record.ran_arch} on {machine.gpu.name}, driver {machine.gpu.driver}, "
+            f"torch {machine.torch}. Only compiled: {' '.join(others) or 'none'}."
+        )
+    if record.outcome == "passed":
+        reasons = [evidence.tests[name].reason for name in evidence.named("skipped")]
+        lines += [f"  {reasons.count(each)} x {each}" for each in dict.fromkeys(reasons)]
+    elif record.outcome == "failed" or not machine:
+        lines += [f"  | {line}" for line in evidence.output.splitlines()[-_SHOWN_OUTPUT_LINES:]]
+    say("\n".join(lines))
+    return record.outcome == "passed"

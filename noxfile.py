@@ -29,7 +29,7 @@ def tests(session: nox.Session) -> None:
 
 @nox.session
 def matrix(session: nox.Session) -> None:
-    """simple-knn on four torch releases, from one index. About 25 GB and 20 minutes."""
+    """simple-knn on four torch releases, and what can be checked of pytorch3d. About 25 GB."""
     install(session, "test")
     session.run("pytest", "-m", "matrix", *session.posargs)
 

@@ -1,6 +1,5 @@
 """The start-up hook: prebuilt plugins, and packages with several variants."""
 
-
 import pytest
 from helpers.commands import ok, run
 from helpers.installers import Environment
@@ -54,7 +53,7 @@ def test_headers_and_flags_count_but_places_and_idle_flags_do_not(tmp_path):
 
 
 def test_a_changed_hook_has_a_new_version(tmp_path):
-    published = {"1": "HOOKHASH"}
+    published = {"1": "c376fdafe5637aa922718b933c734e23fc15fe50276849403ac721b078f5ad99"}
     assert sha256(hook.write_hook_wheel(tmp_path).read_bytes()) == published[hook.HOOK_VERSION]
 
 

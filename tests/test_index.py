@@ -218,7 +218,7 @@ def test_an_altered_wheel_is_refused(home):
 
 def test_stable_refuses_a_wheel_with_no_gpu_test(home):
     stand_in_build(home.farm(), "simple-knn", TARGET)
-    result = home.run("publish", "--to", "stable")
+    result = home.run("publish", "all", "--to", "stable")
     assert (result.returncode, "no passing GPU test" in result.stderr) == (1, True)
     assert [row["state"] for row in home.json("status", "--json")] == ["built"]
 

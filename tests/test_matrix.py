@@ -185,9 +185,10 @@ def test_run_without_selectors_takes_the_callers_torch(home, tmp_path, source, f
     caller = Environment(tmp_path / "venv")
     write_files(caller.site, {"torch/__init__.py": "raise SystemExit", "torch/version.py": source})
     home.variables["VIRTUAL_ENV"] = str(caller.folder)
-    result = home.run("run", "simple-knn")  # none of these can be built here, so it stops at once
+    result = home.run("run")  # none of these can be built here, so it stops at once
     assert result.returncode == 2
     assert found in result.stderr
+    assert result.stderr.count(" for torch ") == 1, "one cell"
 
 
 @pytest.mark.parametrize(

@@ -6,14 +6,19 @@ import sys
 
 import pytest
 from helpers.commands import ok, run
+from helpers.installers import Environment, stand_in_build
 from helpers.projects import write_files
 
 from wheelfarm.build.shims import gencode_flags, make_cuda_home
+from wheelfarm.index.publish import publish
 from wheelfarm.matrix.selection import Selection, select
 from wheelfarm.recipe.cells import cell_of
 from wheelfarm.recipe.model import Sdist
+from wheelfarm.records import Records
 from wheelfarm.sources import sdist
+from wheelfarm.toolchain.packages import Packages
 from wheelfarm.toolchain.provision import Provisioner
+from wheelfarm.wheels import dependencies
 
 HEADERLESS = Sdist(
     project="pipablepytorch3d",
@@ -43,6 +48,22 @@ def test_old_stacks_get_the_old_version(home):
     assert [spec.version for spec in specs] == ["0.7.4", "0.7.4", "0.7.9", "0.7.9"]
     assert ["fvcore" in spec.dependencies for spec in specs] == [True, True, False, False]
     assert len({spec.source.commit for spec in specs}) == 2
+
+
+@pytest.mark.toolchain
+def test_the_index_carries_iopath_and_its_dependencies(build_home, toolchain, tmp_path):
+    farm, target = build_home.farm(), target_of("2.11")
+    wanted = farm.recipes(["pytorch3d"])[0].spec.dependencies
+    wheels = dependencies.collect(
+        wanted, [], Packages(farm, target, tmp_path, None), toolchain.python
+    )
+    build = stand_in_build(farm, "pytorch3d", target, dependencies=wanted)
+    real = [Records(farm).keep(wheel) for wheel in wheels]
+    publish(farm, "staging", [build.model_copy(update={"dependencies": real})])
+    user = Environment(tmp_path / "user", "2.11.0", toolchain.python.resolve())
+    url = f"{build_home.staging.as_uri()}/simple/"
+    assert user.install("pip", "pytorch3d", "--index-url", url).returncode == 0
+    ok(user.python, "-c", "import iopath.common.file_io, numpy")
 
 
 def issued_commands(farm, target, folder):

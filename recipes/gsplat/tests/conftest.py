@@ -1,6 +1,7 @@
 """Lets gsplat's own suite run offline: a seeded scene in place of the file that its sdist lacks."""
 
 import importlib.util
+import re
 from pathlib import Path
 
 import numpy as np
@@ -41,5 +42,9 @@ class EveryTest:
 
 
 def pytest_configure(config):
-    write_scene(Path(__file__).parents[1] / "upstream/assets/test_garden.npz")
+    upstream = Path(__file__).parents[1] / "upstream"
+    write_scene(upstream / "assets/test_garden.npz")
+    # pytest 9 refuses a mark on a fixture, which never had an effect.
+    tests = upstream / "tests/test_2dgs.py"
+    tests.write_text(re.sub(r"(@pytest.fixture\n)@pytest.mark.*\n", r"\1", tests.read_text()))
     config.pluginmanager.register(EveryTest())

@@ -30,7 +30,7 @@ def test_fused_leaky_relu(shape):
 @pytest.mark.parametrize("taps", [3, 4, 6])
 @pytest.mark.parametrize(("up", "down", "pad"), [(1, 1, (2, 1)), (2, 1, (2, 1)), (1, 2, (1, 1))])
 def test_upfirdn2d(taps, up, down, pad, monkeypatch):
-    monkeypatch.delattr(upfirdn2d, "upfirdn2d_native")
+    monkeypatch.delattr(upfirdn2d, "upfirdn2d_native", raising=False)  # upstream's slow fallback
     kernel = random(taps, taps, seed=2).detach()
     assert_agree(
         lambda x: upfirdn2d.upfirdn2d(x, kernel, up=up, down=down, pad=pad),

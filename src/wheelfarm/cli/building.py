@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from wheelfarm.cli import selectors as by
 from wheelfarm.cli.publishing import print_pip_commands, publish_and_report
+from wheelfarm.cli.selectors import Chosen, takes_selectors
 from wheelfarm.cli.terminal import say
 from wheelfarm.cli.testing import ELSEWHERE, run_and_report
 from wheelfarm.errors import InputError
@@ -29,20 +29,11 @@ Jobs = Annotated[
 ]
 
 
+@takes_selectors
 def run(
-    recipes: by.Recipes = None,
-    torch: by.Torch = None,
-    cuda: by.Cuda = None,
-    python: by.Python = None,
-    platform: by.Platform = None,
-    arch: by.Arch = None,
-    matrix: by.Matrix = None,
-    checkout: Checkout = None,
-    sources: Sources = None,
-    jobs: Jobs = None,
+    chosen: Chosen, checkout: Checkout = None, sources: Sources = None, jobs: Jobs = None
 ) -> None:
     """Build wheels, test them if there is a GPU, publish them, and print the pip command."""
-    chosen = by.choose(recipes, torch, cuda, python, platform, arch, matrix)
     built, all_built = _build(chosen, checkout, sources, jobs)
     farm = chosen.farm
     staged = publish_and_report(farm, "staging", built) if built else []
@@ -72,20 +63,11 @@ def _promote(farm: Farm, staged: list[BuildRecord]) -> tuple[list[BuildRecord], 
     return publish_and_report(farm, "stable", passed) if passed else [], not failed
 
 
+@takes_selectors
 def build(
-    recipes: by.Recipes = None,
-    torch: by.Torch = None,
-    cuda: by.Cuda = None,
-    python: by.Python = None,
-    platform: by.Platform = None,
-    arch: by.Arch = None,
-    matrix: by.Matrix = None,
-    checkout: Checkout = None,
-    sources: Sources = None,
-    jobs: Jobs = None,
+    chosen: Chosen, checkout: Checkout = None, sources: Sources = None, jobs: Jobs = None
 ) -> None:
     """Build, audit and import-test wheels without publishing them."""
-    chosen = by.choose(recipes, torch, cuda, python, platform, arch, matrix)
     built, all_built = _build(chosen, checkout, sources, jobs)
     for record in built:
         print(Records(chosen.farm).path_of(record.wheel))
@@ -94,14 +76,14 @@ def build(
 
 
 def _build(
-    chosen: by.Chosen, checkout: Path | None, sources: SourcePolicy | None, jobs: int | None
+    chosen: Chosen, checkout: Path | None, sources: SourcePolicy | None, jobs: int | None
 ) -> tuple[list[BuildRecord], bool]:
     """The wheels, and whether no cell failed."""
     # Imported late, as the stages are in every command, so that `plan` starts quickly.
     from wheelfarm.runners.local import build_cells
     from wheelfarm.runners.pipeline import Failed
 
-    if checkout and len(chosen.recipes) != 1:
+    if checkout and not (chosen.names_recipes and len(chosen.recipes) == 1):
         raise InputError("--source is the checkout of one recipe.", "Name that recipe.")
     overrides = {name: value for name, value in (("sources", sources), ("jobs", jobs)) if value}
     farm = replace(chosen.farm, settings=chosen.farm.settings.model_copy(update=overrides))

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from wheelfarm.cli import selectors as by
+from wheelfarm.cli.selectors import Chosen, takes_selectors
 from wheelfarm.cli.terminal import print_table, say
 from wheelfarm.index.gate import archs_that_ran
 from wheelfarm.matrix.selection import Selection
@@ -36,18 +36,13 @@ def _architectures(cell: Cell) -> str:
     return f"{' '.join(cell.target.archs)}+PTX"
 
 
+@takes_selectors
 def plan(
-    recipes: by.Recipes = None,
-    torch: by.Torch = None,
-    cuda: by.Cuda = None,
-    python: by.Python = None,
-    platform: by.Platform = None,
-    arch: by.Arch = None,
-    matrix: by.Matrix = None,
+    chosen: Chosen,
     format: Annotated[Literal["table", "json", "github"], typer.Option()] = "table",
 ) -> None:
     """List cells, and why any is excluded."""
-    cells = by.choose(recipes, torch, cuda, python, platform, arch, matrix).every_cell()
+    cells = chosen.every_cell()
     if format == "json":
         print(json.dumps([_fields(cell) | {"excluded": cell.excluded} for cell in cells], indent=1))
     elif format == "github":
@@ -63,18 +58,12 @@ def plan(
         print_table([*_COLUMNS, "GPU ARCHITECTURES"], rows)
 
 
+@takes_selectors
 def status(
-    recipes: by.Recipes = None,
-    torch: by.Torch = None,
-    cuda: by.Cuda = None,
-    python: by.Python = None,
-    platform: by.Platform = None,
-    arch: by.Arch = None,
-    matrix: by.Matrix = None,
+    chosen: Chosen,
     as_json: Annotated[bool, typer.Option("--json", help="Print a list of objects.")] = False,
 ) -> None:
     """Show where each cell stands. With no selector, only cells that were tried."""
-    chosen = by.choose(recipes, torch, cuda, python, platform, arch, matrix)
     planned = [] if chosen.selection == Selection() else chosen.every_cell()
     found = statuses(chosen.farm, chosen.recipes, chosen.selection, planned)
     if as_json:

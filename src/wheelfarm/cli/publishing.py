@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from packaging.version import Version
 
-from wheelfarm.cli import selectors as by
+from wheelfarm.cli.selectors import Chosen, takes_selectors
 from wheelfarm.cli.terminal import TerminalProgress, say
 from wheelfarm.errors import InputError
 from wheelfarm.farm import Farm
@@ -17,18 +17,12 @@ from wheelfarm.records import BuildRecord
 from wheelfarm.runners.status import publishable
 
 
+@takes_selectors
 def publish(
-    recipes: by.Recipes = None,
-    torch: by.Torch = None,
-    cuda: by.Cuda = None,
-    python: by.Python = None,
-    platform: by.Platform = None,
-    arch: by.Arch = None,
-    matrix: by.Matrix = None,
+    chosen: Chosen,
     to: Annotated[Channel, typer.Option(help="The index to publish to.")] = "staging",
 ) -> None:
     """Put built wheels on an index."""
-    chosen = by.choose(recipes, torch, cuda, python, platform, arch, matrix)
     records = publishable(chosen.farm, chosen.recipes, chosen.selection)
     if not records:
         raise InputError("No wheel is built for this selection.", "Run `wheelfarm build` first.")

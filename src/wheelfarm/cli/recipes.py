@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from packaging.utils import InvalidName, canonicalize_name
 
-from wheelfarm.cli import selectors as by
+from wheelfarm.cli.selectors import Recipes
 from wheelfarm.cli.terminal import TerminalProgress, say
 from wheelfarm.errors import InputError
 from wheelfarm.farm import Farm
@@ -57,7 +57,7 @@ def new(
 
 
 @app.command()
-def lint(recipes: by.Recipes = None) -> None:
+def lint(recipes: Recipes = None) -> None:
     """Check recipes without fetching or building anything."""
     farm = Farm.from_environment(TerminalProgress())
     code = 0

@@ -1,8 +1,11 @@
 """The arguments that choose cells, shared by every command that takes them."""
 
+import functools
+import inspect
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -11,7 +14,7 @@ from wheelfarm.client.caller import Caller, find_caller
 from wheelfarm.errors import InputError
 from wheelfarm.farm import Farm
 from wheelfarm.matrix.facts import LINUX
-from wheelfarm.matrix.selection import Preference, Selection, parse_axis, select
+from wheelfarm.matrix.selection import ALL, Preference, Selection, parse_axis, select
 from wheelfarm.recipe import cells
 from wheelfarm.recipe.model import Recipe
 from wheelfarm.settings import NamedMatrix
@@ -19,7 +22,7 @@ from wheelfarm.settings import NamedMatrix
 _Texts = list[str] | None
 
 Recipes = Annotated[
-    _Texts, typer.Argument(metavar="RECIPE", help="Default: every recipe.", show_default=False)
+    _Texts, typer.Argument(metavar="RECIPE", help="Names, or `all`.", show_default=False)
 ]
 Torch = Annotated[_Texts, typer.Option(metavar="2.11", help="Repeatable; `all` takes every one.")]
 Cuda = Annotated[_Texts, typer.Option(metavar="13.0", help="Default with --torch: PyPI's.")]
@@ -34,6 +37,7 @@ class Chosen:
     farm: Farm
     recipes: list[Recipe]
     selection: Selection
+    names_recipes: bool
 
     def every_cell(self) -> list[cells.Cell]:
         """An open axis means every value."""
@@ -57,7 +61,11 @@ class Chosen:
                 cuda=(cuda,) if cuda else (),
                 python=selection.python or (caller.python,),
             )
-        return cells.plan(self.recipes, select(selection, Preference(caller.python, LINUX, torch)))
+        recipes = [each for each in self.recipes if self.names_recipes or each.spec.default]
+        if not self.names_recipes:
+            names = ", ".join(each.name for each in recipes)
+            self.farm.progress.note(f"No recipe was named, so taking {names}. `{ALL}` takes all.")
+        return cells.plan(recipes, select(selection, Preference(caller.python, LINUX, torch)))
 
 
 def _minor(version: str | None) -> str | None:
@@ -65,14 +73,29 @@ def _minor(version: str | None) -> str | None:
     return match[0] if match else None
 
 
-def choose(
-    recipes: _Texts,
-    torch: _Texts,
-    cuda: _Texts,
-    python: _Texts,
-    platform: _Texts,
-    arch: _Texts,
-    matrix: str | None,
+def takes_selectors(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command `_choose`'s arguments in place of its first, which receives their result."""
+    shared = inspect.signature(_choose).parameters
+    _, *own = inspect.signature(command).parameters.values()
+
+    @functools.wraps(command)
+    def with_selectors(**given: Any) -> None:
+        command(_choose(**{name: given.pop(name) for name in shared}), **given)
+
+    parameters = [*shared.values(), *own]
+    with_selectors.__annotations__ = {each.name: each.annotation for each in parameters}
+    vars(with_selectors)["__signature__"] = inspect.Signature(parameters)
+    return with_selectors
+
+
+def _choose(
+    recipes: Recipes = None,
+    torch: Torch = None,
+    cuda: Cuda = None,
+    python: Python = None,
+    platform: Platform = None,
+    arch: Arch = None,
+    matrix: Matrix = None,
 ) -> Chosen:
     farm = Farm.from_environment(TerminalProgress())
     named = _named_matrix(farm, matrix) if matrix else None
@@ -85,7 +108,8 @@ def choose(
         except ValueError as error:
             raise InputError(f"--{axis}: {error}", "Correct the option.") from None
     selection = replace(named.selection if named else Selection(), **axes)
-    return Chosen(farm, farm.recipes(recipes or (named.recipes if named else [])), selection)
+    names = recipes or (named.recipes or [ALL] if named else [])
+    return Chosen(farm, farm.recipes([] if ALL in names else names), selection, bool(names))
 
 
 def _named_matrix(farm: Farm, name: str) -> NamedMatrix:

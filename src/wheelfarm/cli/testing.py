@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from wheelfarm.cli import selectors as by
+from wheelfarm.cli.selectors import Chosen, takes_selectors
 from wheelfarm.cli.terminal import say
 from wheelfarm.errors import InputError, WheelfarmError
 from wheelfarm.evidence import GpuRecord
@@ -21,14 +21,9 @@ ELSEWHERE = "To test on another machine, use `wheelfarm test --export FILE`."
 _SHOWN_OUTPUT_LINES = 15
 
 
+@takes_selectors
 def gpu_test(
-    recipes: by.Recipes = None,
-    torch: by.Torch = None,
-    cuda: by.Cuda = None,
-    python: by.Python = None,
-    platform: by.Platform = None,
-    arch: by.Arch = None,
-    matrix: by.Matrix = None,
+    chosen: Chosen,
     export: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a bundle for an offline GPU machine.")
     ] = None,
@@ -40,7 +35,6 @@ def gpu_test(
     from wheelfarm.testing import gpu
     from wheelfarm.testing.bundle import write_bundle
 
-    chosen = by.choose(recipes, torch, cuda, python, platform, arch, matrix)
     farm = chosen.farm
     if results and export:
         raise InputError("--export and --import are separate steps.", "Give one of them.")

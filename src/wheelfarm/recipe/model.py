@@ -155,6 +155,7 @@ class RecipeFile(Table):
     name: fields.ProjectName
     version: fields.PublicVersion
     revision: Annotated[int, Field(ge=1, le=999_999)] = 1
+    default: bool = False
     summary: fields.Line = ""
     homepage: fields.Line = ""
     dependencies: list[fields.Dependency] = []
@@ -202,7 +203,7 @@ class Recipe:
     @cached_property
     def digest(self) -> str:
         """Tells the records of today's recipe from those of an earlier one."""
-        spec = self.spec.model_dump(exclude_defaults=True, exclude={"tests"})
+        spec = self.spec.model_dump(exclude_defaults=True, exclude={"default", "tests"})
         return sha256_json([spec, self.added_file_hashes])
 
     @cached_property

@@ -12,6 +12,7 @@ from wheelfarm.support.archives import unpack
 from wheelfarm.toolchain.conda import Conda
 from wheelfarm.wheels import shipped
 from wheelfarm.wheels.guard import with_first_statement
+from wheelfarm.wheels.hook import write_hook_wheel
 
 needs_toolchain = pytest.mark.toolchain
 
@@ -87,11 +88,15 @@ def test_importing_before_the_real_torch_works(site, toolchain, tmp_path):
 
 
 @needs_toolchain
-def test_shipped_code_runs_on_python_3_7(site, provisioner):
+def test_shipped_code_runs_on_python_3_7(site, provisioner, tmp_path):
     conda = Conda(provisioner.farm, provisioner.scratch, None)
     python = conda.install("python-3.7", conda.lock("python-3.7", ["python=3.7"])) / "bin/python"
     pretend_torch(site, "1.12.1+cpu")
     assert "a CPU-only build" in failure(python, site, "tiny_ops")
+    unpack(write_hook_wheel(tmp_path), site)
+    hook = "from wheelfarm_hook import shared_names as s, enable; enable(); print(s.spec_for('a'))"
+    assert ok(python, "-c", hook, cwd=site).stdout == "None\n"
+    assert "--output" in ok(python, "-B", "bundle_main.py", "-h", cwd=shipped.__path__[0]).stdout
     facts = {"project": "p", "wheels": []}
     script = f"import explain as e; print(e.explanation({facts}, *e._installed_torch()))"
     assert "none for Python 3.7" in ok(python, "-Bc", script, cwd=shipped.__path__[0]).stdout

@@ -75,6 +75,7 @@ def run(
         finally:
             # Callers delete the working folder next, so its writers must be gone first.
             supervisor.stdin.close()
+            supervisor.stdout.close()  # or its last words could block on a full pipe
             supervisor.wait()
     return Finished(supervisor.returncode, tuple(lines))
 

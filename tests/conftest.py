@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 from pathlib import Path
 
 import platformdirs
@@ -19,6 +20,8 @@ SHARED_CACHE = Path(os.environ.get("WHEELFARM_CACHE") or platformdirs.user_cache
 
 @pytest.fixture(scope="session", autouse=True)
 def _isolated():
+    # A shell's background job ignores Ctrl-C, and the commands under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.MonkeyPatch.context() as patch:
         for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "UV", "WHEELFARM_COMPILE_CACHE"):
             patch.delenv(name, raising=False)

@@ -35,7 +35,7 @@ def stop_in_mid_compile(home, number):
             if compiler.name() in ("cicc", "nvcc"):
                 compiler.suspend()  # so that only being killed can end it
     started.send_signal(number)
-    _, errors = started.communicate()
+    _, errors = started.communicate(timeout=120)
     wait_until(lambda: not alive(tree), seconds=30)
     return started.returncode, errors
 

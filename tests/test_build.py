@@ -10,6 +10,7 @@ from helpers.commands import ok
 from helpers.installers import Environment
 from helpers.projects import TINY_OPS, write_files, write_recipe, write_tiny_recipe
 
+from wheelfarm.build.fast_path import takes_shortcuts
 from wheelfarm.build.key import keys_for
 from wheelfarm.recipe.cells import Cell
 from wheelfarm.sources.origin import origins
@@ -83,6 +84,9 @@ def test_only_what_changed_is_rebuilt(build_home, toolchain, tmp_path):
         ({"rest": '[[edits]]\nfile = "a"\nfind = "b"\nreplace = "c"'}, True, True),
         ({"source/kernel.cu": "other"}, True, True),
         ({"files/added.h": ""}, True, True),
+        ({"rest": "[build]\nshortcuts = false"}, True, True),
+        ({"rest": "[build]\nptx_once = true"}, True, True),
+        ({"../../wheelfarm.toml": "shortcuts = false"}, True, True),
         ({"top": "revision = 2"}, False, True),
         ({"top": 'summary = "new"'}, False, True),
         ({"rest": '[[flags]]\ncxx = ["-O1"]\nwhen = { torch = "2.4" }'}, False, False),
@@ -97,7 +101,8 @@ def test_keys_follow_what_decides_the_bytes(
         farm = home.farm()
         (recipe,) = farm.recipes(["tiny-ops"])
         (origin,) = origins(recipe, farm, "auto", None)
-        return keys_for(Cell(recipe, target), origin, provisioner.lock([]))
+        cell = Cell(recipe, target)
+        return keys_for(cell, origin, provisioner.lock([]), takes_shortcuts(cell, farm))
 
     folder = write_tiny_recipe(home.path).parent
     before = keys()

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from wheelfarm.build.diagnosis import ErrorFinder
 from wheelfarm.build.jobs import jobs_within
-from wheelfarm.build.launcher import command
+from wheelfarm.build.launcher.command import command
 
 OURS = "-gencode=arch=compute_86,code=sm_86"
 SETTINGS = {

@@ -42,7 +42,7 @@ def farm(checkout, provisioned, toolchain, tmp_path_factory):
     home = Home(top / "我的 farm", top / "缓存 $folder")
     ok("cp", "-r", provisioned.path / "locks", home.path)
     (home.cache / "toolchains").mkdir(parents=True)
-    for link in (toolchain.compilers, toolchain.python_prefix, toolchain.packages):
+    for link in toolchain.folders:
         if run("cp", "-al", link.resolve(), home.cache / "toolchains").returncode:
             ok("cp", "-a", "--remove-destination", link.resolve(), home.cache / "toolchains")
     ok(find_uv_bin(), "build", checkout, "--out-dir", top / "dist")

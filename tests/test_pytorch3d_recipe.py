@@ -6,10 +6,11 @@ import sys
 
 import pytest
 from helpers.commands import ok, run
+from helpers.compilers import plain_environment
 from helpers.installers import Environment, stand_in_build
 from helpers.projects import write_files
 
-from wheelfarm.build.shims import gencode_flags, make_cuda_home
+from wheelfarm.build.shims import gencode_flags
 from wheelfarm.index.publish import publish
 from wheelfarm.matrix.selection import Selection, select
 from wheelfarm.recipe.cells import cell_of
@@ -70,9 +71,9 @@ def issued_commands(farm, target, folder):
     """What reaches the compilers when the real build script runs under the recipe."""
     provisioner = Provisioner(farm, target, folder, None)
     toolchain = provisioner.provision(provisioner.lock([]))
-    venv, log = toolchain.make_venv(folder / "venv"), folder / "commands"
     flags = farm.recipes(["pytorch3d"])[0].flags_for(target, "upstream")
-    env = make_cuda_home(folder / "cuda", target, toolchain, flags, venv, None) | flags.env
+    venv, env = plain_environment(folder, target, toolchain, flags)
+    env, log = env | flags.env, folder / "commands"
     settings = json.loads((folder / "cuda/launcher.json").read_text())
     for name, tool in settings["tools"].items():
         write_files(folder, {name: RECORDER.format(python=sys.executable, tool=tool, log=str(log))})
@@ -114,9 +115,9 @@ def test_units_that_need_no_missing_header_compile(provisioned, tmp_path):
     for name, words in commands.items():
         with open(name) as source:
             text = source.read()
-        if '#include "' not in text and "csrc/pulsar" not in name:
+        if '#include "' not in text:
             words = [real_gxx if word == str(tmp_path / "c++") else word for word in words]
             result = run(*words, env=env, cwd=tmp_path / "source")
             assert result.returncode == 0, f"{shlex.join(words)}\n{result.stderr}"
             compiled.append(name)
-    assert len(compiled) == 24
+    assert len(compiled) == 25

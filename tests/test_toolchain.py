@@ -5,13 +5,12 @@ import sys
 
 import pytest
 from helpers.commands import ok, partials
+from helpers.compilers import plain_environment
 from helpers.installers import empty_wheel
 from helpers.projects import sha256, tarball, write_files
 from helpers.servers import scripted_server
 
-from wheelfarm.build.shims import make_cuda_home
 from wheelfarm.errors import InputError, ToolchainError
-from wheelfarm.recipe.model import Flags
 from wheelfarm.support import mirrors
 from wheelfarm.toolchain import verify
 from wheelfarm.toolchain.conda import Conda
@@ -176,8 +175,7 @@ extern "C" void exercise(long size) {
 def test_new_gccs_code_runs_on_an_old_libstdcxx(provisioner, toolchain, target, tmp_path, options):
     if "ABI=0" in options:
         target = dataclasses.replace(target, torch="2.4", cuda="12.1")
-    venv = toolchain.make_venv(tmp_path / "venv")
-    env = make_cuda_home(tmp_path / "cuda", target, toolchain, Flags(), venv, None)
+    _, env = plain_environment(tmp_path, target, toolchain)
     write_files(tmp_path, {"new.cpp": NEW_LIBRARY_CALLS})
     ok(env["CXX"], "-c", "-fPIC", *options.split(), "new.cpp", env=env, cwd=tmp_path)
     (tmp_path / "out").mkdir()

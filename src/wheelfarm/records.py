@@ -1,8 +1,9 @@
 """Records: a JSON file for each build or test run, never edited, so that farms merge by copying."""
 
+import hashlib
 import uuid
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
@@ -10,6 +11,7 @@ from typing import Annotated, Literal, TypeVar
 from pydantic import AwareDatetime, Field, StringConstraints
 
 from wheelfarm import __version__
+from wheelfarm.errors import InputError
 from wheelfarm.evidence import GpuRecord
 from wheelfarm.farm import Farm
 from wheelfarm.matrix.target import Target
@@ -57,6 +59,12 @@ class BuildRecord(Attempt):
     toolchain: dict[str, str]
     tested_torch: str
     seconds: float
+    shortcuts: bool
+    # Whether it was built in a sandbox. Only then does a rebuild give the same bytes.
+    fixed_path: bool
+    # Files in records/inputs/: the recipe and the lock as they were.
+    recipe_input: Sha256
+    toolchain_input: Sha256
 
 
 class FailureRecord(Attempt):
@@ -66,13 +74,21 @@ class FailureRecord(Attempt):
 
 Record = TypeVar("Record", bound=Stored)
 
+_HINT = "Restore the record, or delete it and build again."
+
 
 @dataclass(frozen=True)
 class Records:
     farm: Farm
+    # A record never changes, so a long run need not read it again for each cell.
+    _builds: dict[str, BuildRecord] = field(default_factory=dict)
 
     def builds(self) -> list[BuildRecord]:
-        return list(self._read("builds", BuildRecord))
+        folder = self.farm.home / "records/builds"
+        names = sorted(path.name for path in folder.glob("*.json"))
+        for name in set(names) - set(self._builds):
+            self._builds[name] = read_json(folder / name, BuildRecord, _HINT)
+        return [self._builds[name] for name in names]
 
     def failures(self) -> list[FailureRecord]:
         return list(self._read("failures", FailureRecord))
@@ -95,6 +111,18 @@ class Records:
     def add_failure(self, record: FailureRecord) -> None:
         self._write("failures", uuid.uuid4().hex, record)
 
+    def keep_input(self, document: Stored) -> str:
+        digest = hashlib.sha256(json_bytes(document)).hexdigest()
+        self._write("inputs", digest, document)
+        return digest
+
+    def input(self, digest: str, model: type[Record]) -> Record:
+        path = self.farm.home / "records/inputs" / f"{digest}.json"
+        hint = "Copy records/inputs/ from the farm that built the wheel."
+        if not path.is_file() or sha256_file(path) != digest:
+            raise InputError(f"{path} is missing or altered.", hint)
+        return read_json(path, model, hint)
+
     def keep(self, wheel: Path) -> StoredWheel:
         stored = StoredWheel(filename=wheel.name, sha256=sha256_file(wheel))
         copy_atomically(wheel, self.path_of(stored))
@@ -116,4 +144,4 @@ class Records:
 
     def _read(self, kind: str, model: type[Record]) -> Iterator[Record]:
         for path in sorted((self.farm.home / "records" / kind).glob("*.json")):
-            yield read_json(path, model, "Restore the record, or delete it and build again.")
+            yield read_json(path, model, _HINT)

@@ -74,6 +74,8 @@ class Settings(Table):
     format: Literal[1] = 1
     sources: SourcePolicy = "auto"
     jobs: Annotated[int, Field(ge=1, le=1024)] | None = None
+    shortcuts: bool = True
+    sandbox: Literal["auto", "require", "off"] = "auto"
     public_url: Url | None = None
     ca_bundle: Line | None = None
     extra_torch_patches: list[Annotated[VersionText, AfterValidator(_torch_patch)]] = []

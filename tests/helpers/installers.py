@@ -88,6 +88,10 @@ def stand_in_build(farm, name, target, label="1", dependencies=(), content=b""):
         source_parts=[],
         toolchain={},
         tested_torch="",
+        shortcuts=True,
+        fixed_path=True,
+        recipe_input="0" * 64,
+        toolchain_input="0" * 64,
         seconds=0,
     )
     records.add_build(record)

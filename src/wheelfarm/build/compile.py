@@ -4,16 +4,18 @@ import re
 import textwrap
 from pathlib import Path
 
+from wheelfarm.build import fast_path
 from wheelfarm.build.diagnosis import ErrorFinder
 from wheelfarm.build.jobs import job_count
-from wheelfarm.build.shims import make_cuda_home
+from wheelfarm.build.shims import configure_launcher, make_cuda_home
 from wheelfarm.errors import BuildError
 from wheelfarm.farm import Farm
 from wheelfarm.recipe.cells import Cell
 from wheelfarm.sources.fetch import SourceTree
 from wheelfarm.support import process
 from wheelfarm.support.files import copy_atomically
-from wheelfarm.toolchain.model import Toolchain
+from wheelfarm.toolchain.provision import ToolchainLock
+from wheelfarm.toolchain.sandbox import Sandbox
 
 _OUT_OF_MEMORY = re.compile(r"Killed|signal 9|[Oo]ut of memory")
 
@@ -21,42 +23,56 @@ _OUT_OF_MEMORY = re.compile(r"Killed|signal 9|[Oo]ut of memory")
 def compile_wheel(
     cell: Cell,
     source: SourceTree,
-    toolchain: Toolchain,
+    lock: ToolchainLock,
+    sandbox: Sandbox,
     key: str,
     farm: Farm,
-    scratch: Path,
     log: Path,
 ) -> Path:
     """The wheel as the build script makes it. It is cached, so relabelling compiles nothing."""
 
     def create(folder: Path) -> None:
-        wheel = _run_build_script(cell, source, toolchain, farm, scratch, log)
+        wheel = _run_build_script(cell, source, lock, sandbox, farm, log)
         copy_atomically(wheel, folder / wheel.name)
 
-    return next(farm.cache.entry(farm.cache.raw_wheels / key, create).glob("*.whl"))
+    name = key if sandbox.bubblewrap else f"{key}-no-sandbox"
+    return next(farm.cache.entry(farm.cache.raw_wheels / name, create).glob("*.whl"))
 
 
 def _run_build_script(
-    cell: Cell, source: SourceTree, toolchain: Toolchain, farm: Farm, scratch: Path, log: Path
+    cell: Cell, source: SourceTree, lock: ToolchainLock, sandbox: Sandbox, farm: Farm, log: Path
 ) -> Path:
-    recipe, target = cell.recipe, cell.target
+    recipe, target, scratch = cell.recipe, cell.target, sandbox.scratch
     flags = recipe.flags_for(target, source.origin.kind)
     jobs = farm.settings.jobs or job_count(recipe.spec.build.memory_gb)
-    venv = toolchain.make_venv(scratch / "build-venv")
-    env = make_cuda_home(scratch / "cuda", target, toolchain, flags, venv, log)
-    output, errors = scratch / "raw", ErrorFinder()
+    venv = sandbox.toolchain.make_venv(scratch / "build-venv", sandbox.inside)
+    home, output, errors = scratch / "cuda", scratch / "raw", ErrorFinder()
+    output.mkdir()
+    env = make_cuda_home(home, target, sandbox, venv, log)
+    writable, shortcuts, ptx_once = [source.tree, venv.folder, output], None, False
+    if fast_path.takes_shortcuts(cell, farm):
+        store = scratch / "objects"
+        store.symlink_to(fast_path.object_store(cell, source, farm))
+        writable.append(store)
+        shortcuts = fast_path.shortcut_settings(target, lock, farm, sandbox, home, store)
+        ptx_once = fast_path.may_share_ptx(cell, source)
+    configure_launcher(home, target, sandbox, flags, shortcuts, ptx_once, log)
+
     options = ("--wheel", "--no-isolation", "--skip-dependency-check", "--outdir", output)
+    prefixes = [f"{sandbox.inside(folder)}/" for folder in (source.project, scratch)]
     with farm.progress.task(f"Compiling {recipe.name}, {jobs} at a time") as advance:
         count = process.counting(advance)
 
         def on_line(line: str) -> None:
             count(line)
-            errors.feed(line.replace(f"{source.project}/", "").replace(f"{scratch}/", ""))
+            errors.feed(line.replace(prefixes[0], "").replace(prefixes[1], ""))
 
-        result = process.run(
+        result = sandbox.run(
             [venv.python, "-m", "build", *options, source.project],
             env=env | {"MAX_JOBS": str(jobs)} | flags.env,
             cwd=venv.folder,
+            readable=[home],
+            writable=writable,
             log=log,
             on_line=on_line,
         )
@@ -68,4 +84,7 @@ def _run_build_script(
             else f"Mend it with an edit or a flag in {recipe.path}."
         )
         raise BuildError(f"The build failed. Its first error:\n{error}", hint)
-    return next(output.glob("*.whl"))
+    # A link could lead out of the sandbox.
+    if not (wheel := next(output.glob("*.whl"), None)) or wheel.is_symlink():
+        raise BuildError("The build script left no wheel file.", "See the log.")
+    return wheel

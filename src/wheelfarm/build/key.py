@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from functools import cache
 
-from wheelfarm.build.shims import COMPAT_SOURCE, LAUNCHER
+from wheelfarm.build.shims import own_code_digest
 from wheelfarm.recipe.cells import Cell
 from wheelfarm.sources.generated import BUILD_SCRIPT
 from wheelfarm.sources.origin import Origin
@@ -26,7 +26,7 @@ class Keys:
     build: str  # of the finished wheel
 
 
-def keys_for(cell: Cell, origin: Origin, lock: ToolchainLock) -> Keys:
+def keys_for(cell: Cell, origin: Origin, lock: ToolchainLock, shortcuts: bool) -> Keys:
     recipe, target, spec = cell.recipe, cell.target, cell.recipe.spec
     layout: object = (
         [part.take for part in spec.fallback]
@@ -38,7 +38,8 @@ def keys_for(cell: Cell, origin: Origin, lock: ToolchainLock) -> Keys:
     compile_key = sha256_json(
         ({"modules": [_own_file(BUILD_SCRIPT), modules]} if modules else {})
         | {
-            "stage": [_COMPILE_STAGE, _own_file(LAUNCHER), _own_file(COMPAT_SOURCE)],
+            "stage": [_COMPILE_STAGE, own_code_digest()],
+            "shortcuts": [shortcuts, shortcuts and spec.build.ptx_once and origin.kind != "local"],
             "target": [asdict(target), target.release.cxx, target.cxx11_abi],
             "toolchain": lock.digest,
             "source": [[part.digest for part in origin.parts], layout, recipe.added_file_hashes],

@@ -3,76 +3,77 @@
 import json
 import re
 import shlex
-import sys
+import shutil
+from functools import cache
 from pathlib import Path
 
-from wheelfarm.build import launcher
+from wheelfarm.build.launcher.settings import Settings, Shortcuts
 from wheelfarm.errors import BuildError
-from wheelfarm.matrix.facts import undotted
+from wheelfarm.matrix.facts import numeric, undotted
 from wheelfarm.matrix.target import Target
 from wheelfarm.recipe.model import Flags
 from wheelfarm.support import process
+from wheelfarm.support.files import link_relatively, sha256_file, sha256_json
 from wheelfarm.toolchain.model import Toolchain, Venv
+from wheelfarm.toolchain.sandbox import Sandbox
 
-LAUNCHER = Path(launcher.__file__)
-COMPAT_SOURCE = Path(__file__).with_name("libstdcxx_compat.cpp")
-
+_HERE = Path(__file__).parent
+_COPIED = ("launcher/*.py", "headers/**/*.h", "libstdcxx_compat.cpp")
 _LAUNCHED = {"nvcc": "nvcc", "cc": "cc", "gcc": "cc", "c++": "c++", "g++": "c++"}
 _BINUTILS = ("ar", "as", "ld", "nm", "objcopy", "ranlib", "strip")
+_START = "import sys; sys.path.append(sys.argv.pop(1)); from launcher.main import main; main()"
+# PTX for older GPUs lacks instructions that CUB's faster algorithms need.
+_OLDEST_SHARED_PTX = (7, 5)
+_YEAR_1980 = "315532800"
 
 
-def gencode_flags(target: Target) -> list[str]:
-    numbers = [undotted(arch) for arch in target.archs]
-    ptx = undotted(target.ptx)
+def _copied_files() -> dict[str, Path]:
+    paths = (path for pattern in _COPIED for path in _HERE.glob(pattern))
+    return {path.relative_to(_HERE).as_posix(): path for path in paths}
+
+
+@cache
+def own_code_digest() -> str:
+    """Of wheelfarm's code that runs in a build or enters its binaries."""
+    return sha256_json({name: sha256_file(path) for name, path in _copied_files().items()})
+
+
+def gencode_flags(target: Target, ptx_once: bool = False) -> list[str]:
+    shared = [arch for arch in target.archs if ptx_once and numeric(arch) >= _OLDEST_SHARED_PTX]
+    virtual = {arch: undotted(shared[0] if arch in shared else arch) for arch in target.archs}
+    ptx = virtual[target.ptx]
     return [
-        *(f"-gencode=arch=compute_{number},code=sm_{number}" for number in numbers),
+        *(f"-gencode=arch=compute_{virtual[a]},code=sm_{undotted(a)}" for a in target.archs),
         f"-gencode=arch=compute_{ptx},code=compute_{ptx}",
     ]
 
 
 def make_cuda_home(
-    home: Path, target: Target, toolchain: Toolchain, flags: Flags, venv: Venv, log: Path | None
+    home: Path, target: Target, sandbox: Sandbox, venv: Venv, log: Path | None
 ) -> dict[str, str]:
     """Fill `home`, and return the environment of a build that uses it."""
-    tools = home / "bin"
+    tools, toolchain = home / "bin", sandbox.toolchain
     tools.mkdir(parents=True)
-    (home / "include").symlink_to(toolchain.cuda / "include")
+    for name, path in _copied_files().items():
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, home / name)
+    link_relatively(home / "include", toolchain.cuda / "include")
     _link_libraries(home / "lib64", toolchain)
     for name in _BINUTILS:
-        (tools / name).symlink_to(toolchain.gnu_tool(name))
-    (tools / "ninja").symlink_to(toolchain.packages / "bin/ninja")
-
-    # torch's headers include cuBLAS, cuSPARSE and cuSOLVER, which come with torch's packages.
-    includes = [
-        toolchain.cuda / "include/cccl",
-        *sorted(toolchain.packages.glob("nvidia/*/include")),
+        link_relatively(tools / name, toolchain.gnu_tool(name))
+    link_relatively(tools / "ninja", toolchain.packages / "bin/ninja")
+    _build_compat_library(home, target, toolchain, venv, log)
+    start: list[str | Path] = [
+        toolchain.tools / "bin/python",
+        "-ISB",
+        "-c",
+        _START,
+        home,
+        home / "launcher.json",
     ]
-    compat = _build_compat_library(home, target, toolchain, venv, log)
-    settings = launcher.Settings(
-        tools={
-            "nvcc": str(toolchain.cuda_tool("nvcc")),
-            "cc": str(toolchain.gnu_tool("gcc")),
-            "c++": str(toolchain.gnu_tool("g++")),
-        },
-        gencode=gencode_flags(target),
-        standard=target.release.cxx,
-        includes=[str(folder) for folder in includes if folder.is_dir()],
-        cxx=flags.cxx,
-        nvcc=flags.nvcc,
-        link=[
-            *flags.link,
-            f"-Wl,--whole-archive,{compat},--no-whole-archive",
-            f"-Wl,--exclude-libs,{compat.name},--gc-sections",
-            # CUB calls dlopen, which is in libc itself only from glibc 2.34.
-            "-Wl,--push-state,--as-needed,-ldl,-lrt,--pop-state",
-        ],
-    )
-    settings_file = home / "launcher.json"
-    settings_file.write_text(json.dumps(settings), encoding="utf-8")
-    process.append_to_log(log, f"The launcher adds: {json.dumps(settings)}")
     for name, tool in _LAUNCHED.items():
-        words = [sys.executable, "-I", "-S", str(LAUNCHER), str(settings_file), tool]
-        (tools / name).write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n', encoding="utf-8")
+        words = shlex.join([*map(sandbox.inside, start), tool])
+        (tools / name).write_text(f'#!/bin/sh\nexec {words} "$@"\n', encoding="utf-8")
         (tools / name).chmod(0o755)
 
     return venv.environment | {
@@ -87,7 +88,48 @@ def make_cuda_home(
         "FORCE_CUDA": "1",
         # Or torch puts the host's ccache in front of the launcher.
         "TORCH_NO_COMPILER_WRAPPER": "1",
+        "SOURCE_DATE_EPOCH": _YEAR_1980,
+        "PYTHONHASHSEED": "0",
     }
+
+
+def configure_launcher(
+    home: Path,
+    target: Target,
+    sandbox: Sandbox,
+    flags: Flags,
+    shortcuts: Shortcuts | None = None,
+    ptx_once: bool = False,
+    log: Path | None = None,
+) -> None:
+    toolchain, compat = sandbox.toolchain, home / "libstdcxx_compat.a"
+    # torch's headers include cuBLAS, cuSPARSE and cuSOLVER, which come with torch's packages.
+    includes = [toolchain.cuda / "include/cccl", *toolchain.nvidia_includes]
+    settings = Settings(
+        root=str(sandbox.scratch),
+        tools={
+            "nvcc": str(toolchain.cuda_tool("nvcc")),
+            "cc": str(toolchain.gnu_tool("gcc")),
+            "c++": str(toolchain.gnu_tool("g++")),
+        },
+        gencode=gencode_flags(target, ptx_once),
+        standard=target.release.cxx,
+        includes=[str(folder) for folder in includes if folder.is_dir()],
+        unit_header=str(home / "headers/unit.h"),
+        cxx=flags.cxx,
+        nvcc=flags.nvcc,
+        link=[
+            *flags.link,
+            f"-Wl,--whole-archive,{compat},--no-whole-archive",
+            f"-Wl,--exclude-libs,{compat.name},--gc-sections",
+            # CUB calls dlopen, which is in libc itself only from glibc 2.34.
+            "-Wl,--push-state,--as-needed,-ldl,-lrt,--pop-state",
+        ],
+        shortcuts=shortcuts,
+    )
+    (home / "launcher.json").write_text(sandbox.inside(json.dumps(settings)), encoding="utf-8")
+    shown = json.dumps({**settings, "shortcuts": bool(shortcuts)})
+    process.append_to_log(log, f"The launcher adds: {sandbox.inside(shown)}")
 
 
 def _link_libraries(folder: Path, toolchain: Toolchain) -> None:
@@ -101,18 +143,17 @@ def _link_libraries(folder: Path, toolchain: Toolchain) -> None:
     for pattern in ("lib/stubs/*.so", "lib/*"):
         libraries |= {path.name: path for path in toolchain.cuda.glob(pattern)}
     for name, path in libraries.items():
-        (folder / name).symlink_to(path)
+        link_relatively(folder / name, path)
 
 
 def _build_compat_library(
     home: Path, target: Target, toolchain: Toolchain, venv: Venv, log: Path | None
-) -> Path:
-    source, compiled, archive = (home / f"libstdcxx_compat.{end}" for end in ("cpp", "o", "a"))
-    source.write_bytes(COMPAT_SOURCE.read_bytes())
+) -> None:
+    source, compiled, archive = (f"libstdcxx_compat.{end}" for end in ("cpp", "o", "a"))
     options = ["-c", "-O2", "-fPIC", "-w", "-std=c++20", "-ffunction-sections", "-fdata-sections"]
     abi = f"-D_GLIBCXX_USE_CXX11_ABI={int(target.cxx11_abi)}"
     commands: list[process.Command] = [
-        [toolchain.gnu_tool("g++"), *options, abi, source.name, "-o", compiled],
+        [toolchain.gnu_tool("g++"), *options, abi, source, "-o", compiled],
         [toolchain.gnu_tool("ar"), "rcD", archive, compiled],
     ]
     for command in commands:
@@ -121,4 +162,3 @@ def _build_compat_library(
                 f"The C++ compiler does not work:\n{result.tail()}",
                 "Run `wheelfarm gc --all` to download it again.",
             )
-    return archive

@@ -6,7 +6,7 @@ import sys
 import typer
 
 from wheelfarm import __version__
-from wheelfarm.cli import building, cleaning, listing, publishing, recipes, testing
+from wheelfarm.cli import building, cleaning, listing, publishing, rebuilding, recipes, testing
 from wheelfarm.cli.terminal import say
 from wheelfarm.errors import WheelfarmError, from_os_error
 
@@ -25,6 +25,7 @@ for command in (
     publishing.publish,
     publishing.serve,
     listing.status,
+    rebuilding.rebuild,
     cleaning.gc,
 ):
     app.command()(command)

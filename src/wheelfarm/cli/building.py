@@ -27,14 +27,24 @@ Sources = Annotated[
 Jobs = Annotated[
     int | None, typer.Option(min=1, help="Compilers at once. Default: as cores and memory allow.")
 ]
+Shortcuts = Annotated[
+    bool | None,
+    typer.Option(
+        "--shortcuts/--no-shortcuts", help="Without them, every file is compiled plainly."
+    ),
+]
 
 
 @takes_selectors
 def run(
-    chosen: Chosen, checkout: Checkout = None, sources: Sources = None, jobs: Jobs = None
+    chosen: Chosen,
+    checkout: Checkout = None,
+    sources: Sources = None,
+    jobs: Jobs = None,
+    shortcuts: Shortcuts = None,
 ) -> None:
     """Build wheels, test them if there is a GPU, publish them, and print the pip command."""
-    built, all_built = _build(chosen, checkout, sources, jobs)
+    built, all_built = _build(chosen, checkout, sources=sources, jobs=jobs, shortcuts=shortcuts)
     farm = chosen.farm
     staged = publish_and_report(farm, "staging", built) if built else []
     stable, all_passed = _promote(farm, staged)
@@ -65,10 +75,14 @@ def _promote(farm: Farm, staged: list[BuildRecord]) -> tuple[list[BuildRecord], 
 
 @takes_selectors
 def build(
-    chosen: Chosen, checkout: Checkout = None, sources: Sources = None, jobs: Jobs = None
+    chosen: Chosen,
+    checkout: Checkout = None,
+    sources: Sources = None,
+    jobs: Jobs = None,
+    shortcuts: Shortcuts = None,
 ) -> None:
     """Build, audit and import-test wheels without publishing them."""
-    built, all_built = _build(chosen, checkout, sources, jobs)
+    built, all_built = _build(chosen, checkout, sources=sources, jobs=jobs, shortcuts=shortcuts)
     for record in built:
         print(Records(chosen.farm).path_of(record.wheel))
     if not all_built:
@@ -76,7 +90,7 @@ def build(
 
 
 def _build(
-    chosen: Chosen, checkout: Path | None, sources: SourcePolicy | None, jobs: int | None
+    chosen: Chosen, checkout: Path | None, **settings: object
 ) -> tuple[list[BuildRecord], bool]:
     """The wheels, and whether no cell failed."""
     # Imported late, as the stages are in every command, so that `plan` starts quickly.
@@ -85,7 +99,7 @@ def _build(
 
     if checkout and not (chosen.names_recipes and len(chosen.recipes) == 1):
         raise InputError("--source is the checkout of one recipe.", "Name that recipe.")
-    overrides = {name: value for name, value in (("sources", sources), ("jobs", jobs)) if value}
+    overrides = {name: value for name, value in settings.items() if value is not None}
     farm = replace(chosen.farm, settings=chosen.farm.settings.model_copy(update=overrides))
     built, failed = [], []
     for outcome in build_cells(_buildable(chosen.cells_to_build()), farm, checkout):

@@ -46,7 +46,7 @@ class Target:
 
     @property
     def ptx(self) -> str:
-        """The architecture that also ships as PTX, which drivers compile for later GPUs."""
+        """GPUs from this architecture on can run the wheel's PTX, which their driver compiles."""
         return self.archs[-1]
 
     @property

@@ -139,6 +139,8 @@ class OtherVersion(Table):
 class Build(Table):
     requires: list[fields.Dependency] = []
     memory_gb: Annotated[int, Field(ge=1, le=256)] = 3
+    shortcuts: bool = True
+    ptx_once: bool = False
 
 
 class Tests(Table):

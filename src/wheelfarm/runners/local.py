@@ -5,6 +5,7 @@ from pathlib import Path
 
 from wheelfarm.farm import Farm
 from wheelfarm.recipe.cells import Cell
+from wheelfarm.records import Records
 from wheelfarm.runners.pipeline import Built, CellRun, Failed
 from wheelfarm.sources.fetch import Fetcher
 from wheelfarm.sources.origin import origins
@@ -19,6 +20,6 @@ def build_cells(
         digest: origins(recipe, farm, farm.settings.sources, checkout)
         for digest, recipe in recipes.items()
     }
-    fetcher = Fetcher(farm)
+    fetcher, records = Fetcher(farm), Records(farm)
     for cell in cells:
-        yield CellRun(cell, sources[cell.recipe.digest], farm, fetcher).run()
+        yield CellRun(cell, sources[cell.recipe.digest], fetcher, records).run()

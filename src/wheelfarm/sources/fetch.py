@@ -17,6 +17,7 @@ from wheelfarm.support.process import append_to_log
 @dataclass(frozen=True)
 class SourceTree:
     origin: Origin
+    tree: Path
     project: Path  # the folder with the build script
     licenses: dict[str, bytes]
     plugins: list[dict[str, str]]
@@ -54,7 +55,8 @@ class Fetcher:
                 "Name the folder that holds one with source.subdirectory or --source, or list "
                 "[[modules]] in the recipe.",
             )
-        return SourceTree(origin, project, licenses.texts(recipe, origin, project, tree), plugins)
+        texts = licenses.texts(recipe, origin, project, tree)
+        return SourceTree(origin, tree, project, texts, plugins)
 
     def pristine(
         self, recipe: Recipe, origins: Sequence[Origin], tree: Path, log: Path | None

@@ -42,6 +42,15 @@ class Cache:
         return self.compiled / "raw-wheels"
 
     @property
+    def objects(self) -> Path:
+        return self.compiled / "objects"
+
+    @property
+    def probes(self) -> Path:
+        """What was found out about toolchains."""
+        return self.root / "probes"
+
+    @property
     def uv(self) -> Path:
         return self.root / "uv"
 
@@ -52,7 +61,8 @@ class Cache:
     @property
     def shelves(self) -> tuple[Path, ...]:
         """The folders whose children are entries."""
-        return (self.downloads, self.sources, self.toolchains, self.raw_wheels)
+        compiled = (self.raw_wheels, self.objects)
+        return (self.downloads, self.sources, self.toolchains, self.probes, *compiled)
 
     @property
     def locks(self) -> Locks:

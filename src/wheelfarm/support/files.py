@@ -43,6 +43,11 @@ def staged(destination: Path) -> Iterator[Path]:
         remove(partial)
 
 
+def link_relatively(link: Path, target: Path) -> None:
+    """So that it still holds when a sandbox shows both somewhere else."""
+    link.symlink_to(os.path.relpath(target, link.parent))
+
+
 def write_atomically(destination: Path, content: bytes) -> None:
     with staged(destination) as partial:
         partial.write_bytes(content)

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from wheelfarm.errors import BuildError
-from wheelfarm.support import process
-from wheelfarm.toolchain.model import Toolchain
 from wheelfarm.toolchain.packages import Packages
+from wheelfarm.toolchain.sandbox import Sandbox
 
 _TIMEOUT_SECONDS = 600
 _PROBE = """
@@ -20,19 +19,21 @@ for name in names:
 
 
 def import_test(
-    wheels: Sequence[Path], modules: Sequence[str], toolchain: Toolchain, uv: Packages
+    wheels: Sequence[Path], modules: Sequence[str], sandbox: Sandbox, uv: Packages
 ) -> None:
-    venv = toolchain.make_venv(uv.scratch / "import-venv")
+    toolchain = sandbox.toolchain
+    venv = toolchain.make_venv(sandbox.scratch / "import-venv", sandbox.inside)
     uv.uv(
         "Installing the wheel to test it",
         *("pip", "install", "--no-deps", "--no-index", "--no-cache"),
         *wheels,
         *("--python", toolchain.python, "--target", venv.site),
     )
-    result = process.run(
+    result = sandbox.run(
         [venv.python, "-c", _PROBE, venv.site, *modules],
         env=venv.environment,
         cwd=venv.folder,
+        writable=[venv.folder],
         log=uv.log,
         timeout=_TIMEOUT_SECONDS,
     )

@@ -1,9 +1,11 @@
 """A provisioned toolchain, and Python environments on top of it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from wheelfarm.support.files import link_relatively
 from wheelfarm.support.process import SYSTEM_PATH
 
 TOOL_PREFIX = "x86_64-conda-linux-gnu-"
@@ -11,12 +13,25 @@ TOOL_PREFIX = "x86_64-conda-linux-gnu-"
 
 @dataclass(frozen=True)
 class Toolchain:
-    """Three links in a scratch folder, so that their paths are plain wherever the cache is."""
+    """Links in a scratch folder, so that their paths are plain wherever the cache is."""
 
     compilers: Path
     python_prefix: Path
     packages: Path
+    tools: Path  # ccache, bubblewrap and the launcher's Python
     python_version: str
+
+    @property
+    def folders(self) -> tuple[Path, ...]:
+        return (self.compilers, self.python_prefix, self.packages, self.tools)
+
+    @property
+    def python_includes(self) -> list[Path]:
+        return sorted(self.python_prefix.glob("include/python3*"))
+
+    @property
+    def nvidia_includes(self) -> list[Path]:
+        return sorted(self.packages.glob("nvidia/*/include"))
 
     @property
     def python(self) -> Path:
@@ -41,19 +56,19 @@ class Toolchain:
             for path in sorted(self.packages.glob(pattern))
         }
 
-    def make_venv(self, folder: Path) -> "Venv":
+    def make_venv(self, folder: Path, inside: Callable[[Path], str] = str) -> "Venv":
         """An empty environment that sees the locked packages but cannot install over them."""
         venv = Venv(folder, folder / f"lib/python{self.python_version}/site-packages")
         venv.site.mkdir(parents=True)
         (folder / "bin").mkdir()
         (folder / "tmp").mkdir()
         for name in ("python", "python3"):
-            (folder / "bin" / name).symlink_to(self.python)
+            link_relatively(folder / "bin" / name, self.python)
         (folder / "pyvenv.cfg").write_text(
-            f"home = {self.python.parent}\ninclude-system-site-packages = false\n"
+            f"home = {inside(self.python.parent)}\ninclude-system-site-packages = false\n"
         )
         (venv.site / "_locked_packages.pth").write_text(
-            f"import site; site.addsitedir({str(self.packages)!r})\n"
+            f"import site; site.addsitedir({inside(self.packages)!r})\n"
         )
         return venv
 
@@ -74,6 +89,7 @@ class Venv:
             "PATH": f"{self.python.parent}:{SYSTEM_PATH}",
             "HOME": str(self.folder / "tmp"),
             "TMPDIR": str(self.folder / "tmp"),
+            "USER": "wheelfarm",
             "LANG": "C.UTF-8",
             "PYTHONUTF8": "1",
             "PYTHONUNBUFFERED": "1",

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from packaging.requirements import Requirement
 from uv import find_uv_bin
 
 from wheelfarm.errors import ToolchainError
@@ -14,10 +15,13 @@ from wheelfarm.farm import Farm
 from wheelfarm.matrix.target import Target
 from wheelfarm.support import process
 from wheelfarm.support.documents import Stored, json_bytes, read_json
-from wheelfarm.support.files import sha256_json, write_atomically
+from wheelfarm.support.files import remove, sha256_json, write_atomically
 from wheelfarm.support.progress import Advance
+from wheelfarm.toolchain.sharing import link_tree, share_files
 
 _BUILD_TOOLS = ("build", "ninja", "numpy", "setuptools", "wheel")
+# torch requires it, but only torch.compile uses it. It takes 650 MB for each Python.
+_NEEDLESS = {"triton"}
 _UV_PLATFORM = "x86_64-manylinux_2_28"
 _MIB_PER = {"KiB": 1 / 1024, "MiB": 1.0, "GiB": 1024.0}
 _HINT = "Check the network, and mirrors.pypi and mirrors.torch in wheelfarm.toml. Then run again."
@@ -50,7 +54,10 @@ class Packages:
         path = self.farm.home / "locks" / f"{target.slug}-{sha256_json(wanted)[:8]}.json"
         with self.farm.mutexes.hold(path.stem):
             if not path.exists():
-                text = self.resolve(wanted, "pins.txt", "--generate-hashes", "--no-annotate")
+                named = {Requirement(each).name.lower() for each in extra}
+                unused = self.listing("unused.txt", sorted(_NEEDLESS - named))
+                options = ("--generate-hashes", "--no-annotate", "--excludes", unused)
+                text = self.resolve(wanted, "pins.txt", *options)
                 lock = PackageLock(requirements=wanted, pins=_parse_pins(text))
                 write_atomically(path, json_bytes(lock))
         return read_json(path, PackageLock, "Restore the lock, or delete it to resolve again.")
@@ -58,20 +65,36 @@ class Packages:
     def install(self, lock: PackageLock, python: Path) -> Path:
         """A folder of packages rather than a venv, so that it may be moved and shared."""
 
-        def create(site: Path) -> None:
-            pins = [
-                " ".join([pin, *(f"--hash={digest}" for digest in hashes)])
-                for pin, hashes in lock.pins.items()
-            ]
+        cache, target = self.farm.cache, self.target
+        lines = {
+            pin: " ".join([pin, *(f"--hash={digest}" for digest in hashes)])
+            for pin, hashes in lock.pins.items()
+        }
+        torch = lines.pop(next(pin for pin in lines if pin.startswith("torch==")))
+        build = f"torch-{target.torch_version}+{target.variant}-{target.platform}"
+
+        def download(label: str, pins: Sequence[str], site: Path, *options: str | Path) -> None:
             self.uv(
-                f"Downloading torch {self.target.torch_version}+{self.target.variant}",
+                f"Downloading {label}",
                 *("pip", "install", "--no-deps", "--python", python, "--target", site),
                 *("--requirements", self.listing("locked.txt", pins)),
-                *self._torch_index(),
+                *(*self._torch_index(), *options),
             )
 
-        cache = self.farm.cache
-        return cache.entry(cache.toolchains / f"{self.target.slug}-{lock.digest[:12]}", create)
+        def create_torch(site: Path) -> None:
+            # Not through uv's lasting cache, which would keep the copies that sharing removes.
+            passing = self.scratch / "uv-torch"
+            label = f"torch {target.torch_version}+{target.variant}"
+            download(label, [torch], site, "--cache-dir", passing)
+            remove(passing)
+            share_files(site, sorted(cache.toolchains.glob(f"{build}-*")))
+
+        def create(site: Path) -> None:
+            alone = cache.entry(cache.toolchains / f"{build}-{target.python_tag}", create_torch)
+            download("torch's dependencies", list(lines.values()), site)
+            link_tree(alone, site)
+
+        return cache.entry(cache.toolchains / f"{target.slug}-{lock.digest[:12]}", create)
 
     def resolve(self, requirements: Sequence[str], output_name: str, *options: str | Path) -> str:
         output = self.scratch / output_name

@@ -1,24 +1,29 @@
 """The provision stage: lock a target's tools, install them, and check them."""
 
+import json
 import platform
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Literal
 
 from wheelfarm.errors import ToolchainError
 from wheelfarm.farm import Farm
 from wheelfarm.matrix.facts import LINUX, WINDOWS
 from wheelfarm.matrix.target import Target
+from wheelfarm.support.documents import Stored
 from wheelfarm.support.files import sha256_json
 from wheelfarm.toolchain import verify
 from wheelfarm.toolchain.conda import Conda, CondaLock
 from wheelfarm.toolchain.model import Toolchain
 from wheelfarm.toolchain.packages import PackageLock, Packages
 
+_TOOLS = ("bubblewrap", "ccache>=4.10", "python=3.12")
 
-@dataclass(frozen=True)
-class ToolchainLock:
+
+class ToolchainLock(Stored):
+    format: Literal[1] = 1
     compilers: CondaLock
     python: CondaLock
     packages: PackageLock
@@ -85,21 +90,27 @@ class Provisioner:
             "sysroot_linux-64=2.28",
         ]
         return ToolchainLock(
-            self._conda.lock(f"cuda-{target.cuda}", compilers),
-            self._conda.lock(f"python-{target.python}", [f"python={target.python}"]),
-            self.packages.lock(extra_requirements),
+            compilers=self._conda.lock(f"cuda-{target.cuda}", compilers),
+            python=self._conda.lock(f"python-{target.python}", [f"python={target.python}"]),
+            packages=self.packages.lock(extra_requirements),
         )
 
     def provision(self, lock: ToolchainLock) -> Toolchain:
         target, scratch = self.target, self.scratch
         toolchain = Toolchain(
-            scratch / "compilers", scratch / "python", scratch / "packages", target.python
+            scratch / "compilers",
+            scratch / "python",
+            scratch / "packages",
+            scratch / "tools",
+            target.python,
         )
+        # They decide no byte of a wheel, so they are not part of its lock.
+        toolchain.tools.symlink_to(self._conda.install("tools", self._conda.lock("tools", _TOOLS)))
         toolchain.compilers.symlink_to(self._conda.install(f"cuda-{target.cuda}", lock.compilers))
         python = self._conda.install(f"python-{target.python}", lock.python)
         toolchain.python_prefix.symlink_to(python)
         toolchain.packages.symlink_to(self.packages.install(lock.packages, python / "bin/python"))
-        seen = verify.observe(toolchain, toolchain.make_venv(scratch / "probe"), self.log)
+        seen = self._observed(toolchain, lock)
         verify.require_match(seen, target)
         if unknown := verify.archs_unknown_to_the_matrix(seen, target):
             self.farm.progress.note(
@@ -107,3 +118,12 @@ class Provisioner:
                 "architectures lack. Name them with --arch if you need them."
             )
         return toolchain
+
+    def _observed(self, toolchain: Toolchain, lock: ToolchainLock) -> verify.Observed:
+        def create(path: Path) -> None:
+            seen = verify.observe(toolchain, toolchain.make_venv(self.scratch / "probe"), self.log)
+            path.write_text(json.dumps(asdict(seen)), encoding="utf-8")
+
+        # Kept with the packages, so that a new copy of them is asked again.
+        path = self.farm.cache.entry(toolchain.packages / f".observed-{lock.digest[:12]}", create)
+        return verify.Observed(**json.loads(path.read_text(encoding="utf-8")))

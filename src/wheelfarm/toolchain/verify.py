@@ -11,8 +11,10 @@ from wheelfarm.matrix.target import Target, default_archs
 from wheelfarm.support import process
 from wheelfarm.toolchain.model import Toolchain, Venv
 
+# It imports what builds do, since their sandbox cannot write the bytecode.
 _TORCH_PROBE = """
 import json, platform, torch
+import build.__main__, setuptools.build_meta, torch.utils.cpp_extension
 print(json.dumps({
     "python": platform.python_version(),
     "torch": str(torch.__version__),

@@ -127,7 +127,10 @@ def _architectures(wheel: Subject) -> Iterator[str]:
         found = set(re.findall(r"\bsm_(\d+)\.(cubin|ptx)$", listing.output, re.M))
         if missing := [a for a in wheel.target.archs if (undotted(a), "cubin") not in found]:
             yield f"{name} has no code for {', '.join(missing)}"
-        if (undotted(wheel.target.ptx), "ptx") not in found:
+        # Older PTX serves the same GPUs, and more.
+        if not any(
+            kind == "ptx" and int(sm) <= int(undotted(wheel.target.ptx)) for sm, kind in found
+        ):
             yield f"{name} has no PTX for {wheel.target.ptx}"
 
 

@@ -1,16 +1,14 @@
-"""Stands where a build script expects nvcc, cc and c++, and corrects each command.
+"""The plain command: the build script's own, corrected.
 
-Run as `launcher.py SETTINGS TOOL ARGUMENT...`, once for every compile, so it imports little.
-It, not torch or the script, decides the GPU architectures: torch drops its whole list when any
-flag contains "arch", and scripts add their author's GPU.
+The farm, not torch or the script, decides the GPU architectures: torch drops its whole list when
+any flag contains "arch", and scripts add their author's GPU.
 """
 
-import json
-import os
+import hashlib
 import re
-import sys
 from collections.abc import Sequence
-from typing import TypedDict
+
+from .settings import Settings
 
 _OWNED_NVCC_OPTIONS = {
     *("-gencode", "--generate-code", "-arch", "--gpu-architecture", "-code", "--gpu-code"),
@@ -19,16 +17,6 @@ _OWNED_NVCC_OPTIONS = {
 _STANDARD = re.compile(r"--?std=(c|gnu)\+\+(\w\w)")
 _DRAFT_STANDARDS = {"98": 0, "0x": 11, "1y": 14, "1z": 17, "2a": 20, "2b": 23, "2c": 26}
 _QUESTIONS = re.compile(r"-V|-h|--help|--version|--list-gpu-.*|-dump.*|-?-print-.*")
-
-
-class Settings(TypedDict):
-    tools: dict[str, str]
-    gencode: list[str]
-    standard: int
-    includes: list[str]
-    cxx: list[str]
-    nvcc: list[str]
-    link: list[str]
 
 
 def _without_owned_options(arguments: Sequence[str]) -> list[str]:
@@ -59,6 +47,21 @@ def _with_standard(arguments: Sequence[str], least: int) -> list[str]:
     return [*(word for word in joined if not _STANDARD.fullmatch(word)), f"-std={dialect}++{year}"]
 
 
+def _repeatable(arguments: Sequence[str], settings: Settings) -> list[str]:
+    """Options that keep process ids out of nvcc's output.
+
+    nvcc names a unit after its first public function, or after its process id if it has only
+    templates. So each unit gets such a function. --frandom-seed would do, but old nvcc lacks it.
+    """
+    is_one_unit = sum(word.endswith(".cu") for word in arguments) == 1
+    if not (is_one_unit and "-o" in arguments[:-1] and {"-c", "-dc"} & set(arguments)):
+        return []
+    output = arguments[arguments.index("-o") + 1].removeprefix(settings["root"])
+    for_any_python = re.sub(r"/temp\.[^/]+/", "/", output)
+    name = f"wheelfarm_unit_{hashlib.sha256(for_any_python.encode()).hexdigest()[:16]}"
+    return ["--objdir-as-tempdir", f"-DWHEELFARM_UNIT={name}", "-include", settings["unit_header"]]
+
+
 def command(tool: str, arguments: Sequence[str], settings: Settings) -> list[str]:
     program = settings["tools"][tool]
     if list(arguments) in ([], ["-v"]) or any(map(_QUESTIONS.fullmatch, arguments)):
@@ -67,6 +70,7 @@ def command(tool: str, arguments: Sequence[str], settings: Settings) -> list[str
     if tool == "nvcc":
         words = _without_owned_options([*arguments, *settings["nvcc"]])
         owned = ["-ccbin", settings["tools"]["c++"], *settings["gencode"]]
+        owned += _repeatable(words, settings)
         return [program, *_with_standard(words, settings["standard"]), *includes, *owned]
     if "-shared" in arguments:
         return [settings["tools"]["c++"], *arguments, *settings["link"]]
@@ -74,9 +78,3 @@ def command(tool: str, arguments: Sequence[str], settings: Settings) -> list[str
         return [program, *arguments, *includes]
     words = _with_standard([*arguments, *settings["cxx"]], settings["standard"])
     return [program, *words, *includes]
-
-
-if __name__ == "__main__":
-    with open(sys.argv[1], encoding="utf-8") as stream:
-        final = command(sys.argv[2], sys.argv[3:], json.load(stream))
-    os.execv(final[0], final)

@@ -1,0 +1,3 @@
+#pragma once
+#include "../../common.h"
+#include <torch/all.h>

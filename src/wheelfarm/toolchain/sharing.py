@@ -1,0 +1,55 @@
+"""One copy on disk of what torch's wheels for different Pythons have in common."""
+
+import csv
+import os
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+# Nine tenths of torch. They hold no Python, but are compiled anew for each, with another date.
+_PYTHON_FREE = ("torch/lib/libtorch_cpu.so", "torch/lib/libtorch_cuda.so")
+
+
+def share_files(site: Path, siblings: Sequence[Path]) -> None:
+    """`siblings` hold the same torch release and variant as `site`."""
+    own = _recorded(site)
+    for sibling in siblings:
+        for name, (digest, size) in _recorded(sibling).items():
+            if name not in own or own[name][1] != size:
+                continue
+            with suppress(OSError):  # a disk without hard links only costs space
+                if own[name][0] == digest or (
+                    name in _PYTHON_FREE and _symbols(site / name) == _symbols(sibling / name)
+                ):
+                    os.link(sibling / name, site / ".link")
+                    os.replace(site / ".link", site / name)
+                    del own[name]
+
+
+def link_tree(source: Path, destination: Path) -> None:
+    def link(file: str, new: str) -> None:
+        try:
+            os.link(file, new)
+        except FileExistsError:  # the installer's own, such as .lock
+            pass
+        except OSError:
+            shutil.copy2(file, new)
+
+    shutil.copytree(source, destination, copy_function=link, dirs_exist_ok=True)
+
+
+def _recorded(site: Path) -> dict[str, tuple[str, str]]:
+    records = (record.read_text(encoding="utf-8") for record in site.glob("*.dist-info/RECORD"))
+    rows = (row for text in records for row in csv.reader(text.splitlines()))
+    return {name: (digest, size) for name, digest, size in rows if name.startswith("torch/")}
+
+
+def _symbols(library: Path) -> set[bytes]:
+    """The names that it defines and needs, which is all that linking and auditing go by."""
+    from elftools.elf.elffile import ELFFile
+
+    with library.open("rb") as stream:
+        section = ELFFile(stream).get_section_by_name(".dynstr")
+        assert section
+        return set(section.data().split(b"\0"))

@@ -1,5 +1,7 @@
 """The project's checks. `scripts/test` runs the default ones."""
 
+import shutil
+
 import nox
 
 nox.options.default_venv_backend = "uv"
@@ -8,7 +10,9 @@ nox.options.sessions = ["lint", "tests"]
 
 
 def install(session: nox.Session, group: str) -> None:
-    session.install("--constraint", "constraints.txt", "--editable", ".", "--group", group)
+    session.install(
+        "--constraint", "constraints.txt", "--editable", ".[cluster,containers]", "--group", group
+    )
 
 
 @nox.session
@@ -35,9 +39,27 @@ def matrix(session: nox.Session) -> None:
 
 
 @nox.session
+def cluster(session: nox.Session) -> None:
+    """Real builds on a scheduler and workers, while some of them are killed."""
+    install(session, "test")
+    session.run("pytest", "-m", "cluster", *session.posargs)
+
+
+@nox.session
+def containers(session: nox.Session) -> None:
+    """Real builds in an engine and an image of the tests' own. It needs root, on Debian."""
+    install(session, "test")
+    if not (shutil.which("dockerd") and shutil.which("mmdebstrap")):
+        session.run("apt-get", "update", external=True)
+        packages = ("--no-install-recommends", "docker.io", "mmdebstrap")
+        session.run("apt-get", "install", "--yes", *packages, external=True)
+    session.run("pytest", "-m", "containers", *session.posargs)
+
+
+@nox.session
 def pin(session: nox.Session) -> None:
     """Move constraints.txt to the newest releases."""
-    groups = ["--group", "lint", "--group", "test", "--group", "runner"]
+    groups = ["--all-extras", "--group", "lint", "--group", "test", "--group", "runner"]
     options = ["--universal", "--python-version", "3.11", "--no-header", "--no-annotate", "--quiet"]
     session.run(
         *("uv", "pip", "compile", "pyproject.toml", *groups, *options),

@@ -21,7 +21,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 OLDEST_PYTHON = (3, 11)
-REQUIREMENTS = {"wheelfarm": ["--editable", str(ROOT)], "nox": ["nox", "uv"]}
+REQUIREMENTS = {"wheelfarm": ["--editable", f"{ROOT}[cluster,containers]"], "nox": ["nox", "uv"]}
 # pip's own zip application, for Debian and Ubuntu, whose Python comes without pip or ensurepip.
 PIP_ZIPAPP = os.environ.get("WHEELFARM_PIP_ZIPAPP", "https://bootstrap.pypa.io/pip/pip.pyz")
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from wheelfarm.build.diagnosis import ErrorFinder
 from wheelfarm.build.jobs import jobs_within
 from wheelfarm.build.launcher.command import command
+from wheelfarm.runners.local import share_out
 
 OURS = "-gencode=arch=compute_86,code=sm_86"
 SETTINGS = {
@@ -52,6 +53,14 @@ def test_the_launcher_owns_architectures_compiler_and_standard(groups):
 )
 def test_other_commands(tool, arguments, final):
     assert command(tool, arguments.split(), SETTINGS) == final.split()
+
+
+@given(st.integers(1, 256), st.integers(1, 500), st.integers(1, 4))
+def test_a_pool_stays_within_its_jobs_and_leaves_few_idle(jobs, cells, least):
+    width, each = share_out(jobs, cells, least)
+    assert jobs / 2 < width * each <= jobs
+    assert width <= cells
+    assert each >= min(least, jobs)
 
 
 def test_jobs_fit_cores_memory_and_cgroups(tmp_path):

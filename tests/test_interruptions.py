@@ -4,11 +4,11 @@ import os
 import signal
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import psutil
 import pytest
-from helpers.commands import Home, alive, ok, partials, run, wait_until
+from helpers.commands import Home, alive, frozen_in_mid_compile, ok, partials, run, wait_until
 from helpers.installers import stand_in_build
 from helpers.projects import write_files, write_tiny_recipe
 from helpers.servers import scripted_server
@@ -18,22 +18,9 @@ from wheelfarm.support import process
 needs_toolchain = pytest.mark.toolchain
 
 
-def compiler_tree(farm_process):
-    """Every descendant, once nvcc has children of its own."""
-    with suppress(psutil.NoSuchProcess):
-        everyone = farm_process.children(recursive=True)
-        if any(each.name() == "cicc" for each in everyone):
-            return everyone
-    return None
-
-
-def stop_in_mid_compile(home, number):
-    started = home.start("run", "tiny-ops", *home.CELL)
-    tree = wait_until(lambda: compiler_tree(started))
-    for compiler in alive(tree):
-        with suppress(psutil.NoSuchProcess):
-            if compiler.name() in ("cicc", "nvcc"):
-                compiler.suspend()  # so that only being killed can end it
+def stop_in_mid_compile(home, number, *more):
+    started = home.start("run", "tiny-ops", *home.CELL, *more)
+    tree = frozen_in_mid_compile(started)
     started.send_signal(number)
     _, errors = started.communicate(timeout=120)
     wait_until(lambda: not alive(tree), seconds=30)
@@ -56,6 +43,19 @@ def test_a_stopped_build_leaves_no_compiler_and_the_next_run_carries_on(build_ho
     home.ok("run", "tiny-ops", *home.CELL)
     assert [row["state"] for row in home.json("status", "--json")] == ["staging"]
     assert not all(path.exists() for path in abandoned)
+
+
+@needs_toolchain
+def test_a_pool_of_cells_stops_on_ctrl_c_and_carries_on(build_home):
+    home, pool = build_home, ("second", "--jobs", "8")
+    for name in ("tiny-ops", "second"):
+        write_tiny_recipe(home.path, name)
+    code, errors = stop_in_mid_compile(home, signal.SIGINT, *pool)
+    assert (code, errors.count("Building "), "FAILED" in errors) == (130, 2, False)
+    assert not [*home.path.glob("records/failures/*"), *partials(home.path.parent)]
+    result = home.ok("run", "tiny-ops", *home.CELL, *pool)
+    assert result.stderr.count(", 4 at a time") == 2
+    assert result.stdout.startswith("pip install tiny-ops second ")
 
 
 @needs_toolchain

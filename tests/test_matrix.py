@@ -1,5 +1,3 @@
-import json
-
 import pytest
 from helpers.installers import Environment
 from helpers.projects import write_files, write_recipe
@@ -147,8 +145,6 @@ def test_torch_alone_means_pypis_cuda(home):
 
 def test_plan_without_selectors_is_the_whole_matrix(home):
     assert len(plan(home)) == len(all_targets())
-    matrix = json.loads(home.ok("plan", "simple-knn", "--format", "github").stdout)
-    assert len(matrix["include"]) == len(all_targets())
 
 
 def test_a_recipes_own_limits_exclude_cells(home):

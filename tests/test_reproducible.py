@@ -6,13 +6,14 @@ import zipfile
 
 import pytest
 from helpers.commands import ok
-from helpers.projects import TINY_OPS, write_files, write_recipe, write_tiny_recipe
+from helpers.projects import NOSY, TINY_OPS, write_files, write_recipe, write_tiny_recipe
 from helpers.servers import scripted_server
 
 from wheelfarm.errors import ToolchainError
+from wheelfarm.isolation.bubblewrap import local_sandbox
+from wheelfarm.isolation.sandbox import Access
 from wheelfarm.support.archives import unpack
 from wheelfarm.toolchain.model import Toolchain
-from wheelfarm.toolchain.sandbox import find_sandbox
 from wheelfarm.toolchain.sharing import share_files
 
 needs_toolchain = pytest.mark.toolchain
@@ -123,36 +124,19 @@ def test_ptx_is_made_once_unless_the_code_tests_the_gpu(warm, build_home, toolch
     assert ptx_of(build(build_home), toolchain, tmp_path / "each") == {"sm_90"}
 
 
-NOSY = """
-import os, socket, sys
-def can(action):
-    try:
-        action()
-    except OSError:
-        return "no"
-    return "yes"
-print(
-    can(lambda: open(sys.argv[1]).read()),
-    can(lambda: socket.create_connection(("127.0.0.1", int(sys.argv[2]))).close()),
-    can(lambda: os.utime(sys.argv[3])),
-    can(lambda: open("output", "w").close()),
-)
-"""
-
-
 @needs_toolchain
 @pytest.mark.parametrize(
-    ("setting", "seen"), [("off", "yes yes yes yes"), ("require", "no no no yes")]
+    ("setting", "seen"), [("off", "yes yes yes yes yes"), ("require", "no no no no yes")]
 )
 def test_what_a_build_script_can_reach(home, provisioner, toolchain, tmp_path, setting, seen):
     home.configure(f'sandbox = "{setting}"')
-    sandbox = find_sandbox(home.farm(), toolchain, provisioner.scratch)
+    sandbox = local_sandbox(home.farm(), toolchain, provisioner.scratch)
     venv = toolchain.make_venv(provisioner.scratch / f"nosy-{setting}", sandbox.inside)
     private = write_files(tmp_path, {"private": "text"}) / "private"
     with scripted_server({}) as server:
         port = server.url.rpartition(":")[2]
         command = [venv.python, "-c", NOSY, private, port, toolchain.packages]
-        result = sandbox.run(command, env={}, cwd=venv.folder, writable=[venv.folder])
+        result = sandbox.run(command, Access({}, venv.folder, [venv.folder], memory_gb=1))
     assert result.output == seen
 
 
@@ -161,10 +145,10 @@ def test_a_required_sandbox_that_does_not_work_stops_the_build(home, tmp_path, m
     write_files(tmp_path, {"tools/bin/bwrap": "#!/bin/sh\necho no namespaces; exit 1"})
     (tmp_path / "tools/bin/bwrap").chmod(0o755)
     toolchain = Toolchain(*[tmp_path / "tools"] * 4, "3.12")
-    assert find_sandbox(home.farm(), toolchain, tmp_path).bubblewrap is None
+    assert local_sandbox(home.farm(), toolchain, tmp_path).name == "none"
     home.configure('sandbox = "require"')
     with pytest.raises(ToolchainError, match=r"requires one \(no namespaces\)"):
-        find_sandbox(home.farm(), toolchain, tmp_path)
+        local_sandbox(home.farm(), toolchain, tmp_path)
 
 
 @needs_toolchain

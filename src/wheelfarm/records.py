@@ -35,6 +35,10 @@ class StoredWheel(Stored):
     sha256: Sha256
 
 
+def stored_wheel(path: Path) -> StoredWheel:
+    return StoredWheel(filename=path.name, sha256=sha256_file(path))
+
+
 class Attempt(Stored):
     format: Literal[1] = 1
     wheelfarm: str = __version__
@@ -45,8 +49,8 @@ class Attempt(Stored):
     log: str
 
 
-class BuildRecord(Attempt):
-    """A wheel that passed the audit and the import test."""
+class Product(Stored):
+    """What only the machine that built a wheel knows about it."""
 
     build_key: str
     version: str
@@ -56,12 +60,20 @@ class BuildRecord(Attempt):
     source_parts: list[SourcePart]
     # False when a fallback lacked the text. Such a wheel may not be passed on to others.
     has_license_text: bool = True
+    sandbox: str  # "bubblewrap", "container" or "none"
+    # Only with one does a rebuild give the same bytes.
+    fixed_path: bool
+    # From the compile stage on, times the number of compilers that it might run at once.
+    core_seconds: float
+    seconds: float
+
+
+class BuildRecord(Product, Attempt):
+    """A wheel that passed the audit and the import test."""
+
     toolchain: dict[str, str]
     tested_torch: str
-    seconds: float
     shortcuts: bool
-    # Whether it was built in a sandbox. Only then does a rebuild give the same bytes.
-    fixed_path: bool
     # Files in records/inputs/: the recipe and the lock as they were.
     recipe_input: Sha256
     toolchain_input: Sha256
@@ -124,7 +136,7 @@ class Records:
         return read_json(path, model, hint)
 
     def keep(self, wheel: Path) -> StoredWheel:
-        stored = StoredWheel(filename=wheel.name, sha256=sha256_file(wheel))
+        stored = stored_wheel(wheel)
         copy_atomically(wheel, self.path_of(stored))
         return stored
 

@@ -7,11 +7,12 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 
-from wheelfarm.matrix import facts
+from wheelfarm.matrix import facts, spelling
 from wheelfarm.matrix.selection import ALL, Selection, parse_axis
 from wheelfarm.recipe.fields import Line, ProjectName
 from wheelfarm.support.documents import Table, VersionText, read_toml
 
+Backend = Literal["local", "container"]
 SourcePolicy = Literal["auto", "upstream", "fallback"]
 
 
@@ -31,6 +32,20 @@ def _torch_patch(text: str) -> str:
 
 
 Url = Annotated[str, AfterValidator(_url)]
+
+
+def _image(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9][\w./:@-]{0,400}", text, re.ASCII):
+        raise ValueError(f'expected an image, such as "debian:12", got {reprlib.repr(text)}')
+    return text
+
+
+Image = Annotated[str, AfterValidator(_image)]
+
+
+class ContainerSettings(Table):
+    base: Image | None = None
+    toolkits: dict[Annotated[str, AfterValidator(spelling.cuda)], Image] = {}
 
 
 class MirrorSettings(Table):
@@ -74,14 +89,20 @@ class Settings(Table):
     format: Literal[1] = 1
     sources: SourcePolicy = "auto"
     jobs: Annotated[int, Field(ge=1, le=1024)] | None = None
+    backend: Backend = "local"
     shortcuts: bool = True
     sandbox: Literal["auto", "require", "off"] = "auto"
     public_url: Url | None = None
     ca_bundle: Line | None = None
     extra_torch_patches: list[Annotated[VersionText, AfterValidator(_torch_patch)]] = []
+    container: ContainerSettings = ContainerSettings()
     mirrors: MirrorSettings = MirrorSettings()
     revisions: dict[ProjectName, Annotated[int, Field(ge=1, le=999_999)]] = {}
     matrix: dict[str, NamedMatrix] = {}
+
+
+def built_in_matrices() -> dict[str, NamedMatrix]:
+    return load_settings(Path(facts.__file__).with_name("named.toml")).matrix
 
 
 def load_settings(path: Path) -> Settings:

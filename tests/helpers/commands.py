@@ -43,6 +43,21 @@ def alive(processes):
     return found
 
 
+def frozen_in_mid_compile(farm_process, name="cicc"):
+    """Every descendant, once a compiler of that name is suspended and so cannot end by itself."""
+
+    def freeze():
+        with suppress(psutil.NoSuchProcess):
+            everyone = farm_process.children(recursive=True)
+            for each in everyone:
+                if each.name() == name:
+                    each.suspend()
+                    return everyone
+        return None
+
+    return wait_until(freeze, seconds=600)
+
+
 def partials(*folders):
     return [path for folder in folders for path in folder.rglob(".partial-*")]
 

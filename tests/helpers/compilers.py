@@ -6,9 +6,10 @@ import re
 from helpers.projects import write_files
 from wheelfarm.build.fast_path import shortcut_settings
 from wheelfarm.build.shims import configure_launcher, make_cuda_home
+from wheelfarm.isolation.bubblewrap import local_sandbox
+from wheelfarm.isolation.sandbox import Access, Sandbox
 from wheelfarm.recipe.model import Flags
 from wheelfarm.toolchain.model import Toolchain
-from wheelfarm.toolchain.sandbox import Sandbox, find_sandbox
 
 
 def plain_environment(folder, target, toolchain, flags=None):
@@ -29,7 +30,7 @@ class Workbench:
             (folder / path.name).symlink_to(other.get(path.name, path).resolve())
         own = Toolchain(*(folder / path.name for path in toolchain.folders), target.python)
         self.folder, self.source, self.home = folder, folder / "source", folder / "cuda"
-        self.sandbox = find_sandbox(farm, own, folder) if sandboxed else Sandbox(folder, own)
+        self.sandbox = local_sandbox(farm, own, folder) if sandboxed else Sandbox(folder, own)
         store.mkdir(exist_ok=True)
         (folder / "objects").symlink_to(store)
         self.venv = own.make_venv(folder / "venv", self.sandbox.inside)
@@ -47,13 +48,9 @@ class Workbench:
         return json.loads((self.home / "launcher.json").read_text())
 
     def run(self, *command, **variables):
-        return self.sandbox.run(
-            command,
-            env=self.env | variables,
-            cwd=self.source / "build",
-            readable=[self.home],
-            writable=[self.source, self.venv.folder, self.folder / "objects"],
-        )
+        writable = [self.source, self.venv.folder, self.folder / "objects"]
+        access = Access(self.env | variables, self.source / "build", writable, [self.home])
+        return self.sandbox.run(command, access)
 
     def compile(self, name, *options, files=(), **variables):
         """The launcher's account, and the object."""

@@ -68,7 +68,7 @@ def empty_wheel(folder, name, version, tag="py3-none-any", requires=(), content=
     )
 
 
-def stand_in_build(farm, name, target, label="1", dependencies=(), content=b""):
+def stand_in_build(farm, name, target, label="1", dependencies=(), content=b"", core_seconds=0):
     """The record of a wheel with real requirements and no binary."""
     version = f"0.0.0+torch.{target.torch}.{target.variant}.{label}"
     platform = "win_amd64" if "windows" in target.platform else "manylinux_2_24_x86_64"
@@ -89,7 +89,9 @@ def stand_in_build(farm, name, target, label="1", dependencies=(), content=b""):
         toolchain={},
         tested_torch="",
         shortcuts=True,
+        sandbox="bubblewrap",
         fixed_path=True,
+        core_seconds=core_seconds,
         recipe_input="0" * 64,
         toolchain_input="0" * 64,
         seconds=0,

@@ -7,6 +7,24 @@ from pathlib import Path
 from helpers.commands import ok
 
 TINY_OPS = Path(__file__).parents[1] / "tiny_ops"
+# Can it read a file, connect to a port, touch the toolchain, take 1.5 GB, and write its output?
+NOSY = """
+import os, socket, subprocess, sys
+def can(action):
+    try:
+        action()
+    except (OSError, subprocess.CalledProcessError):
+        return "no"
+    return "yes"
+greedy = [sys.executable, "-c", "size = 1_500_000_000; b'x' * size"]
+print(
+    can(lambda: open(sys.argv[1]).read()),
+    can(lambda: socket.create_connection(("127.0.0.1", int(sys.argv[2]))).close()),
+    can(lambda: os.utime(sys.argv[3])),
+    can(lambda: subprocess.run(greedy, check=True, capture_output=True)),
+    can(lambda: open("output", "w").close()),
+)
+"""
 
 
 def write_files(folder, files):

@@ -6,18 +6,18 @@ from pathlib import Path
 
 from wheelfarm.build import fast_path
 from wheelfarm.build.diagnosis import ErrorFinder
-from wheelfarm.build.jobs import job_count
 from wheelfarm.build.shims import configure_launcher, make_cuda_home
 from wheelfarm.errors import BuildError
 from wheelfarm.farm import Farm
+from wheelfarm.isolation.sandbox import Access, Sandbox
 from wheelfarm.recipe.cells import Cell
 from wheelfarm.sources.fetch import SourceTree
 from wheelfarm.support import process
 from wheelfarm.support.files import copy_atomically
 from wheelfarm.toolchain.provision import ToolchainLock
-from wheelfarm.toolchain.sandbox import Sandbox
 
-_OUT_OF_MEMORY = re.compile(r"Killed|signal 9|[Oo]ut of memory")
+_GB_FOR_THE_SCRIPT = 4
+_OUT_OF_MEMORY = re.compile(r"Killed|signal 9|[Oo]ut of memory|MemoryError|memory exhausted")
 
 
 def compile_wheel(
@@ -35,7 +35,7 @@ def compile_wheel(
         wheel = _run_build_script(cell, source, lock, sandbox, farm, log)
         copy_atomically(wheel, folder / wheel.name)
 
-    name = key if sandbox.bubblewrap else f"{key}-no-sandbox"
+    name = key if sandbox.fixed_path else f"{key}-no-sandbox"
     return next(farm.cache.entry(farm.cache.raw_wheels / name, create).glob("*.whl"))
 
 
@@ -44,7 +44,7 @@ def _run_build_script(
 ) -> Path:
     recipe, target, scratch = cell.recipe, cell.target, sandbox.scratch
     flags = recipe.flags_for(target, source.origin.kind)
-    jobs = farm.settings.jobs or job_count(recipe.spec.build.memory_gb)
+    jobs = farm.settings.jobs or 1
     venv = sandbox.toolchain.make_venv(scratch / "build-venv", sandbox.inside)
     home, output, errors = scratch / "cuda", scratch / "raw", ErrorFinder()
     output.mkdir()
@@ -58,7 +58,9 @@ def _run_build_script(
         ptx_once = fast_path.may_share_ptx(cell, source)
     configure_launcher(home, target, sandbox, flags, shortcuts, ptx_once, log)
 
-    options = ("--wheel", "--no-isolation", "--skip-dependency-check", "--outdir", output)
+    env |= {"MAX_JOBS": str(jobs)} | flags.env
+    memory_gb = jobs * recipe.spec.build.memory_gb + _GB_FOR_THE_SCRIPT
+    access = Access(env, venv.folder, writable, [home], memory_gb)
     prefixes = [f"{sandbox.inside(folder)}/" for folder in (source.project, scratch)]
     with farm.progress.task(f"Compiling {recipe.name}, {jobs} at a time") as advance:
         count = process.counting(advance)
@@ -67,15 +69,7 @@ def _run_build_script(
             count(line)
             errors.feed(line.replace(prefixes[0], "").replace(prefixes[1], ""))
 
-        result = sandbox.run(
-            [venv.python, "-m", "build", *options, source.project],
-            env=env | {"MAX_JOBS": str(jobs)} | flags.env,
-            cwd=venv.folder,
-            readable=[home],
-            writable=writable,
-            log=log,
-            on_line=on_line,
-        )
+        result = sandbox.build_wheel(venv, source.project, output, access, log, on_line)
     if result.code:
         error = textwrap.indent(errors.first_error or "", "  ") or result.tail()
         hint = (

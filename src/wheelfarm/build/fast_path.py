@@ -6,12 +6,12 @@ from wheelfarm.build.launcher.settings import Locked, Shortcuts
 from wheelfarm.build.shims import own_code_digest
 from wheelfarm.build.slim_headers import usable_headers
 from wheelfarm.farm import Farm
+from wheelfarm.isolation.sandbox import Sandbox
 from wheelfarm.matrix.target import Target
 from wheelfarm.recipe.cells import Cell
 from wheelfarm.sources.fetch import SourceTree
 from wheelfarm.support.files import sha256_json
 from wheelfarm.toolchain.provision import ToolchainLock
-from wheelfarm.toolchain.sandbox import Sandbox
 
 _CODE = {".cu", ".cuh", ".h", ".hh", ".hpp", ".hxx", ".inl", ".inc", ".ipp", ".tpp"}
 
@@ -39,7 +39,7 @@ def shortcut_settings(
 ) -> Shortcuts:
     toolchain = sandbox.toolchain
     key = sha256_json([lock.digest, own_code_digest()])
-    compilers = [lock.compilers.digest, own_code_digest(), bool(sandbox.bubblewrap)]
+    compilers = [lock.compilers_digest, own_code_digest(), sandbox.fixed_path]
     torch = [pin for pin in sorted(lock.packages.pins) if pin.startswith(("torch=", "nvidia-"))]
     system = (
         "*/sysroot/usr/include",

@@ -9,13 +9,13 @@ from pathlib import Path
 
 from wheelfarm.build.launcher.settings import Settings, Shortcuts
 from wheelfarm.errors import BuildError
+from wheelfarm.isolation.sandbox import Sandbox
 from wheelfarm.matrix.facts import numeric, undotted
 from wheelfarm.matrix.target import Target
 from wheelfarm.recipe.model import Flags
 from wheelfarm.support import process
-from wheelfarm.support.files import link_relatively, sha256_file, sha256_json
+from wheelfarm.support.files import link_relatively, sha256_file, sha256_json, write_script
 from wheelfarm.toolchain.model import Toolchain, Venv
-from wheelfarm.toolchain.sandbox import Sandbox
 
 _HERE = Path(__file__).parent
 _COPIED = ("launcher/*.py", "headers/**/*.h", "libstdcxx_compat.cpp")
@@ -73,8 +73,7 @@ def make_cuda_home(
     ]
     for name, tool in _LAUNCHED.items():
         words = shlex.join([*map(sandbox.inside, start), tool])
-        (tools / name).write_text(f'#!/bin/sh\nexec {words} "$@"\n', encoding="utf-8")
-        (tools / name).chmod(0o755)
+        write_script(tools / name, f'exec {words} "$@"')
 
     return venv.environment | {
         "PATH": f"{tools}:{venv.environment['PATH']}",

@@ -6,7 +6,16 @@ import sys
 import typer
 
 from wheelfarm import __version__
-from wheelfarm.cli import building, cleaning, listing, publishing, rebuilding, recipes, testing
+from wheelfarm.cli import (
+    building,
+    cleaning,
+    cluster,
+    listing,
+    publishing,
+    rebuilding,
+    recipes,
+    testing,
+)
 from wheelfarm.cli.terminal import say
 from wheelfarm.errors import WheelfarmError, from_os_error
 
@@ -27,6 +36,9 @@ for command in (
     listing.status,
     rebuilding.rebuild,
     cleaning.gc,
+    cluster.certificate,
+    cluster.scheduler,
+    cluster.worker,
 ):
     app.command()(command)
 app.command("test")(testing.gpu_test)

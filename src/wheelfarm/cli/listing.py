@@ -11,6 +11,8 @@ from wheelfarm.index.gate import archs_that_ran
 from wheelfarm.matrix.selection import Selection
 from wheelfarm.recipe.cells import Cell
 from wheelfarm.records import Records
+from wheelfarm.runners.estimate import estimate
+from wheelfarm.runners.shards import shards
 from wheelfarm.runners.status import CellStatus, statuses
 
 _COLUMNS = ("RECIPE", "TORCH", "CUDA", "PYTHON", "PLATFORM")
@@ -46,7 +48,16 @@ def plan(
     if format == "json":
         print(json.dumps([_fields(cell) | {"excluded": cell.excluded} for cell in cells], indent=1))
     elif format == "github":
-        print(json.dumps({"include": [_fields(cell) for cell in cells if not cell.obstacle]}))
+        jobs = [
+            {
+                "name": shard.name,
+                "platform": shard.cells[0].target.platform,
+                "cells": len(shard.cells),
+                "arguments": shard.arguments,
+            }
+            for shard in shards([cell for cell in cells if not cell.obstacle])
+        ]
+        print(json.dumps({"include": jobs}))
     else:
         rows = [
             [
@@ -56,6 +67,19 @@ def plan(
             for cell in cells
         ]
         print_table([*_COLUMNS, "GPU ARCHITECTURES"], rows)
+        _say_estimate([cell for cell in cells if not cell.obstacle], Records(chosen.farm))
+
+
+def _say_estimate(cells: list[Cell], records: Records) -> None:
+    cost = estimate(cells, records)
+    disk = f"{cost.toolchains_gb:.0f} GB of toolchains"
+    if cost.core_hours:
+        work = f"{cost.core_hours:.1f} CPU-hours, {cost.wheels_gb:.2f} GB of wheels"
+        say(f"\n{len(cells)} cells: about {work} and {disk}.")
+        if cost.unknown:
+            say(f"Not counted, as there is no record of {', '.join(cost.unknown)}.")
+    elif cells:
+        say(f"\n{len(cells)} cells: about {disk}. Their time can be estimated after a build.")
 
 
 @takes_selectors

@@ -17,7 +17,7 @@ from wheelfarm.matrix.facts import LINUX
 from wheelfarm.matrix.selection import ALL, Preference, Selection, parse_axis, select
 from wheelfarm.recipe import cells
 from wheelfarm.recipe.model import Recipe
-from wheelfarm.settings import NamedMatrix
+from wheelfarm.settings import NamedMatrix, built_in_matrices
 
 _Texts = list[str] | None
 
@@ -29,7 +29,7 @@ Cuda = Annotated[_Texts, typer.Option(metavar="13.0", help="Default with --torch
 Python = Annotated[_Texts, typer.Option(metavar="3.12")]
 Platform = Annotated[_Texts, typer.Option(metavar="linux-x86_64|windows-amd64")]
 Arch = Annotated[_Texts, typer.Option(metavar="8.6", help="Default: all that torch supports.")]
-Matrix = Annotated[str | None, typer.Option(metavar="NAME", help="A matrix in wheelfarm.toml.")]
+Matrix = Annotated[str | None, typer.Option(metavar="NAME", help="popular, all, or your own.")]
 
 
 @dataclass(frozen=True)
@@ -113,10 +113,10 @@ def _choose(
 
 
 def _named_matrix(farm: Farm, name: str) -> NamedMatrix:
-    known = farm.settings.matrix
+    known = built_in_matrices() | farm.settings.matrix
     if name not in known:
         raise InputError(
             f"{farm.home / 'wheelfarm.toml'} has no [matrix.{name}].",
-            f"It has: {', '.join(known)}." if known else "Add one; docs/settings.md shows how.",
+            f"There are: {', '.join(known)}. docs/settings.md shows how to add one.",
         )
     return known[name]

@@ -2,12 +2,19 @@
 
 import re
 import sys
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
+from typing import TYPE_CHECKING
 
 from wheelfarm.support.progress import Advance, Progress
 
+if TYPE_CHECKING:
+    import rich.progress
+
+_DISPLAY = threading.Lock()
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _SECONDS_BETWEEN_LINES = 10
 
@@ -18,7 +25,8 @@ def as_text(text: str) -> str:
 
 
 def say(text: str) -> None:
-    print(as_text(text), file=sys.stderr, flush=True)
+    # One write, so that threads do not split each other's lines.
+    print(f"{as_text(text)}\n", end="", file=sys.stderr, flush=True)
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
@@ -40,8 +48,9 @@ class TerminalProgress(Progress):
             yield advance
 
 
-@contextmanager
-def _bar(label: str) -> Iterator[Advance]:
+@cache
+def _bars() -> "rich.progress.Progress":
+    """One display for all threads. While it runs, it keeps printed lines above the bars."""
     from rich import progress
     from rich.console import Console
 
@@ -51,11 +60,24 @@ def _bar(label: str) -> Iterator[Advance]:
         progress.TaskProgressColumn(),
         progress.TimeElapsedColumn(),
     )
-    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bars:
+    return progress.Progress(*columns, console=Console(stderr=True), transient=True)
+
+
+@contextmanager
+def _bar(label: str) -> Iterator[Advance]:
+    started = time.monotonic()
+    with _DISPLAY:
+        bars = _bars()
+        bars.start()
         task = bars.add_task(as_text(label), total=None)
+    try:
         yield lambda done, total: bars.update(task, completed=done, total=total)
-        seconds = bars.tasks[0].elapsed or 0
-    say(f"  {label}: {seconds:.0f} s")
+    finally:
+        with _DISPLAY:
+            bars.remove_task(task)
+            if not bars.tasks:
+                bars.stop()
+    say(f"  {label}: {time.monotonic() - started:.0f} s")
 
 
 @contextmanager

@@ -1,12 +1,13 @@
 """`test`."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from wheelfarm.cli.cluster import Scheduler
 from wheelfarm.cli.selectors import Chosen, takes_selectors
 from wheelfarm.cli.terminal import say
 from wheelfarm.errors import InputError, WheelfarmError
@@ -30,6 +31,7 @@ def gpu_test(
     results: Annotated[
         Path | None, typer.Option("--import", metavar="FILE", help="Record a bundle's results.")
     ] = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Run built wheels' numerical tests on a GPU."""
     from wheelfarm.testing import gpu
@@ -49,24 +51,48 @@ def gpu_test(
             write_bundle(_with_cells(farm, builds), farm, work, export.absolute())
         say(f"Wrote {export} ({export.stat().st_size / 1e6:.1f} MB). On the GPU machine, run:\n")
         print(shlex.join(["python", export.name]))
-    elif not gpu.has_gpu():
+    elif not (scheduler or gpu.has_gpu()):
         raise WheelfarmError("This machine has no GPU, or no NVIDIA driver.", ELSEWHERE)
-    elif not run_and_report(farm, builds):
+    elif not run_and_report(farm, builds, scheduler):
         raise typer.Exit(1)
 
 
-def run_and_report(farm: Farm, builds: Sequence[BuildRecord]) -> bool:
+def has_gpu_for(builds: Sequence[BuildRecord], farm: Farm, scheduler: str | None) -> bool:
+    if scheduler:
+        from wheelfarm.runners.cluster import coordinator
+
+        return coordinator.has_gpu_for({build.target.platform for build in builds}, farm, scheduler)
+    from wheelfarm.testing.gpu import has_gpu
+
+    return has_gpu()
+
+
+def run_and_report(farm: Farm, builds: Sequence[BuildRecord], scheduler: str | None) -> bool:
     """Whether all passed."""
+    if scheduler:
+        from wheelfarm.runners.cluster import coordinator
+
+        results = coordinator.gpu_tests(_with_cells(farm, builds), farm, scheduler)
+    else:
+        results = _tests_here(_with_cells(farm, builds), farm)
+    passes = []
+    for build, result in results:
+        if isinstance(result, WheelfarmError):
+            say(f"Could not test {build.wheel.filename}: {result}")
+        passes.append(isinstance(result, GpuRecord) and _report(build, result))
+    return all(passes)
+
+
+def _tests_here(
+    builds: Sequence[tuple[Cell, BuildRecord]], farm: Farm
+) -> Iterator[tuple[BuildRecord, GpuRecord | WheelfarmError]]:
     from wheelfarm.testing.gpu import run_here
 
-    passes = []
-    for cell, build in _with_cells(farm, builds):
+    for cell, build in builds:
         try:
-            passes.append(_report(build, run_here(cell, build, farm)))
+            yield build, run_here(cell, build, farm)
         except WheelfarmError as error:
-            say(f"Could not test {build.wheel.filename}: {error}")
-            passes.append(False)
-    return all(passes)
+            yield build, error
 
 
 def _with_cells(farm: Farm, builds: Sequence[BuildRecord]) -> list[tuple[Cell, BuildRecord]]:

@@ -10,6 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from wheelfarm.support import wsl
+
 # torch/version.py is read rather than imported: that takes milliseconds and cannot crash.
 _PROBE = """
 import sys
@@ -34,7 +36,8 @@ def _interpreters() -> list[str]:
     for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
         if (prefix := os.environ.get(variable)) and (Path(prefix) / "bin/python").exists():
             return [str(Path(prefix) / "bin/python")]
-    on_path = shutil.which("python") or shutil.which("python3")
+    path = wsl.own_search_path()
+    on_path = shutil.which("python", path=path) or shutil.which("python3", path=path)
     return [*filter(None, [on_path]), sys.executable]
 
 

@@ -34,7 +34,7 @@ class Toolkit:
     oldest_driver: int
     archs: tuple[str, ...]
     torch_archs: tuple[str, ...]
-    conda_forge: bool = True
+    image: str | None = None
 
 
 @dataclass(frozen=True)

@@ -64,21 +64,18 @@ def rebuild(
                 "This wheelfarm builds that cell differently, so its bytes would differ.",
                 f"Rebuild with the wheelfarm that built it, version {record.wheelfarm}.",
             )
-        cold = replace(
-            farm,
-            cache=replace(farm.cache, compiled=work / "compiled"),
-            settings=farm.settings.model_copy(update={"shortcuts": record.shortcuts}),
-        )
+        empty = replace(farm.cache, compiled=work / "compiled")
+        cold = replace(farm, cache=empty).with_settings(shortcuts=record.shortcuts)
         stages = Stages(cell, [origin], cold, Fetcher(farm), new_log(cell, farm))
         try:
-            made = stages.run(lock, work)
+            made, (wheel, *_) = stages.run(lock, work)
         except WheelfarmError as error:
             cause = f"The rebuild failed at {stages.current}: {error.cause}"
             raise WheelfarmError(cause, f"Log: {stages.log}") from None
-        if sha256_file(made.wheel.path) == record.wheel.sha256:
+        if made.wheel.sha256 == record.wheel.sha256:
             return None
-        kept = stages.log.with_suffix("") / made.wheel.path.name
-        copy_atomically(made.wheel.path, kept)
+        kept = stages.log.with_suffix("") / wheel.name
+        copy_atomically(wheel, kept)
     return Mismatch(kept, made.fixed_path, _differing_files(original, kept))
 
 

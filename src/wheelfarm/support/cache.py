@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wheelfarm.errors import InputError
+from wheelfarm.support import wsl
 from wheelfarm.support.files import PARTIAL_PREFIX, remove, staged
 from wheelfarm.support.locking import Locks
 from wheelfarm.support.progress import Progress
@@ -125,7 +126,8 @@ class Cache:
     def _plain_parent(preferred: Path) -> Path:
         for candidate in (preferred, os.environ.get("TMPDIR"), "/var/tmp", tempfile.gettempdir()):
             path = Path(candidate).resolve() if candidate else None
-            if path and _PLAIN_PATH.fullmatch(str(path)) and os.access(path, os.W_OK):
+            usable = path and os.access(path, os.W_OK) and not wsl.is_on_windows_drive(path)
+            if path and usable and _PLAIN_PATH.fullmatch(str(path)):
                 return path
         raise InputError(
             "Compilers need a folder with no spaces or non-ASCII letters in its path.",

@@ -15,6 +15,7 @@ from wheelfarm.support.files import sha256_file, staged
 from wheelfarm.support.mirrors import Mirrors
 from wheelfarm.support.process import redact
 from wheelfarm.support.progress import Advance
+from wheelfarm.support.stopping import raise_if_stopped
 
 MAX_BYTES = 4 << 30
 ATTEMPTS = 3
@@ -89,6 +90,7 @@ def download(
             total = int(reply.raise_for_status().headers.get("Content-Length", 0))
             with partial.open("wb") as stream:
                 for chunk in reply.iter_bytes():
+                    raise_if_stopped()
                     stream.write(chunk)
                     if max(total, stream.tell()) > MAX_BYTES:
                         raise UnreachableError(

@@ -48,6 +48,12 @@ def link_relatively(link: Path, target: Path) -> None:
     link.symlink_to(os.path.relpath(target, link.parent))
 
 
+def write_script(path: Path, line: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{line}\n", encoding="utf-8")
+    path.chmod(0o755)
+
+
 def write_atomically(destination: Path, content: bytes) -> None:
     with staged(destination) as partial:
         partial.write_bytes(content)

@@ -1,13 +1,14 @@
 """Named locks between processes. The kernel releases them when their holder dies."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from wheelfarm.support.progress import Progress
+from wheelfarm.support.stopping import raise_if_stopped
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,10 @@ class Locks:
             lock.acquire(timeout=1)
         except Timeout:
             with self.progress.task(f"Waiting for another wheelfarm ({name})"):
-                lock.acquire()
+                while not lock.is_locked:
+                    raise_if_stopped()
+                    with suppress(Timeout):
+                        lock.acquire(timeout=1)
         try:
             yield
         finally:

@@ -10,12 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wheelfarm.errors import InputError
+from wheelfarm.support import wsl
 from wheelfarm.support.documents import decode
 
 _CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT")
 _INDEX_VARIABLES = ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL")
 _CONNECTION_VARIABLES = {
-    *("HOME", "PATH", "NETRC", "SSL_CERT_DIR", "SSL_CLIENT_CERT"),
+    *("HOME", "NETRC", "SSL_CERT_DIR", "SSL_CLIENT_CERT"),
     *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),
     *("UV_HTTP_TIMEOUT", "UV_HTTP_RETRIES", "UV_INSECURE_HOST", "UV_NATIVE_TLS", "UV_OFFLINE"),
 }
@@ -34,6 +35,7 @@ class Mirrors:
     def environment(self) -> dict[str, str]:
         """What a downloading tool needs to connect, and nothing that changes what it picks."""
         env = {k: v for k, v in os.environ.items() if k.upper() in _CONNECTION_VARIABLES}
+        env["PATH"] = wsl.own_search_path()
         if self.ca_bundle:
             env["SSL_CERT_FILE"] = self.ca_bundle
         return env

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wheelfarm.support.progress import Advance
+from wheelfarm.support.stopping import interrupted_by
 
 SYSTEM_PATH = "/usr/bin:/bin"
 
@@ -66,12 +67,13 @@ def run(
         try:
             supervisor.stdin.write(json.dumps(job).encode() + b"\n")
             supervisor.stdin.flush()
-            while raw := supervisor.stdout.readline(_LONGEST_LINE):
-                line = redact(raw.decode(errors="replace").rstrip("\r\n"))
-                lines.append(line)
-                append_to_log(log, line)
-                if on_line:
-                    on_line(line)
+            with interrupted_by(supervisor.stdin.close):
+                while raw := supervisor.stdout.readline(_LONGEST_LINE):
+                    line = redact(raw.decode(errors="replace").rstrip("\r\n"))
+                    lines.append(line)
+                    append_to_log(log, line)
+                    if on_line:
+                        on_line(line)
         finally:
             # Callers delete the working folder next, so its writers must be gone first.
             supervisor.stdin.close()

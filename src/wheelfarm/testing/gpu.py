@@ -2,18 +2,20 @@
 
 import ctypes
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from wheelfarm.errors import BuildError, InputError
 from wheelfarm.evidence import GpuRecord, ResultFile
 from wheelfarm.farm import Farm
+from wheelfarm.matrix.target import Target
 from wheelfarm.recipe.cells import Cell
 from wheelfarm.records import BuildRecord, Records
-from wheelfarm.support import process
+from wheelfarm.support import process, wsl
 from wheelfarm.support.documents import read_json
 from wheelfarm.testing.bundle import write_bundle
 from wheelfarm.testing.verdict import judge
-from wheelfarm.toolchain.provision import Provisioner
+from wheelfarm.toolchain.provision import Provisioner, ToolchainLock
 
 MAX_RESULT_BYTES = 64 << 20
 
@@ -22,29 +24,43 @@ _DRIVER_VARIABLES = ("LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORD
 
 
 def has_gpu() -> bool:
-    try:
-        driver = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return False
-    count = ctypes.c_int()
-    return (
-        not (driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))) and count.value > 0
-    )
+    for library in (str(wsl.DRIVER_FOLDER / "libcuda.so.1"), "libcuda.so.1"):
+        with suppress(OSError):
+            driver, count = ctypes.CDLL(library), ctypes.c_int()
+            failed = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
+            return not failed and count.value > 0
+    return False
+
+
+def driver_environment() -> dict[str, str]:
+    env = {name: os.environ[name] for name in _DRIVER_VARIABLES if name in os.environ}
+    if wsl.is_wsl():
+        # First, because a Linux driver installed inside WSL by mistake would hide it.
+        folders = [str(wsl.DRIVER_FOLDER), env.get("LD_LIBRARY_PATH")]
+        env["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
+    return env
+
+
+def lock_for(target: Target, farm: Farm, work: Path) -> ToolchainLock:
+    return Provisioner(farm, target, work, None).lock(["pytest"])
+
+
+def run_bundle(bundle: Path, target: Target, lock: ToolchainLock, farm: Farm, work: Path) -> Path:
+    """In a new environment with the wheel's own torch, which a GPU machine need not have."""
+    venv = Provisioner(farm, target, work, None).runtime(lock).make_venv(work / "test-venv")
+    results, env = work / "results.json", venv.environment | driver_environment()
+    with farm.progress.task(f"Testing on {target}"):
+        run = process.run([venv.python, bundle, "--output", results], env=env, cwd=work)
+    if run.code:
+        raise BuildError(f"The test runner failed:\n{run.tail()}", "Run again.")
+    return results
 
 
 def run_here(cell: Cell, build: BuildRecord, farm: Farm) -> GpuRecord:
-    """In a new environment with the wheel's own torch, which a GPU machine need not have."""
     with farm.cache.scratch() as work:
-        provisioner = Provisioner(farm, cell.target, work, None)
-        venv = provisioner.provision(provisioner.lock(["pytest"])).make_venv(work / "test-venv")
-        bundle, results = work / "bundle.pyz", work / "results.json"
+        bundle, lock = work / "bundle.pyz", lock_for(cell.target, farm, work)
         write_bundle([(cell, build)], farm, work, bundle)
-        env = venv.environment | {k: os.environ[k] for k in _DRIVER_VARIABLES if k in os.environ}
-        with farm.progress.task(f"Testing {cell}"):
-            run = process.run([venv.python, bundle, "--output", results], env=env, cwd=work)
-        if run.code:
-            raise BuildError(f"The test runner failed:\n{run.tail()}", "Run again.")
-        ((_, record),) = import_results(results, farm)
+        ((_, record),) = import_results(run_bundle(bundle, cell.target, lock, farm, work), farm)
         return record
 
 

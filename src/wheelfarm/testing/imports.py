@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from wheelfarm.errors import BuildError
+from wheelfarm.isolation.sandbox import Access, Sandbox
 from wheelfarm.toolchain.packages import Packages
-from wheelfarm.toolchain.sandbox import Sandbox
 
 _TIMEOUT_SECONDS = 600
 _PROBE = """
@@ -31,9 +31,7 @@ def import_test(
     )
     result = sandbox.run(
         [venv.python, "-c", _PROBE, venv.site, *modules],
-        env=venv.environment,
-        cwd=venv.folder,
-        writable=[venv.folder],
+        Access(venv.environment, venv.folder, [venv.folder]),
         log=uv.log,
         timeout=_TIMEOUT_SECONDS,
     )

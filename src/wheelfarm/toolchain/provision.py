@@ -8,14 +8,15 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
 
-from wheelfarm.errors import ToolchainError
 from wheelfarm.farm import Farm
-from wheelfarm.matrix.facts import LINUX, WINDOWS
+from wheelfarm.matrix.facts import WINDOWS
 from wheelfarm.matrix.target import Target
+from wheelfarm.settings import Settings
 from wheelfarm.support.documents import Stored
 from wheelfarm.support.files import sha256_json
 from wheelfarm.toolchain import verify
 from wheelfarm.toolchain.conda import Conda, CondaLock
+from wheelfarm.toolchain.image import with_toolkit
 from wheelfarm.toolchain.model import Toolchain
 from wheelfarm.toolchain.packages import PackageLock, Packages
 
@@ -27,16 +28,21 @@ class ToolchainLock(Stored):
     compilers: CondaLock
     python: CondaLock
     packages: PackageLock
+    toolkit_image: str | None = None
+
+    @property
+    def compilers_digest(self) -> str:
+        return sha256_json([self.compilers.digest, self.toolkit_image])
 
     @property
     def digest(self) -> str:
-        return sha256_json([self.compilers.digest, self.python.digest, self.packages.digest])
+        return sha256_json([self.compilers_digest, self.python.digest, self.packages.digest])
 
     @property
     def versions(self) -> dict[str, str]:
         pins = dict(pin.split("==") for pin in self.packages.pins)
         return {
-            "nvcc": self.compilers.version_of("cuda-nvcc"),
+            "nvcc": self.toolkit_image or self.compilers.version_of("cuda-nvcc"),
             "gcc": self.compilers.version_of("gxx_linux-64"),
             "sysroot": self.compilers.version_of("sysroot_linux-64"),
             "python": self.python.version_of("python"),
@@ -50,14 +56,22 @@ def host_platform() -> str:
     return "macos" if system == "macos" else name
 
 
-def why_not_here(target: Target) -> str | None:
-    """Why this machine cannot build a target that can exist."""
+def toolkit_image(target: Target, settings: Settings) -> str | None:
+    return settings.container.toolkits.get(target.cuda, target.toolkit.image)
+
+
+def why_not_here(target: Target, settings: Settings) -> str | None:
+    if not (reason := why_nowhere(target, settings)) and host_platform() != target.platform:
+        return f"building needs a {target.platform} machine, such as WSL2, or --scheduler"
+    return reason
+
+
+def why_nowhere(target: Target, settings: Settings) -> str | None:
+    """Why no machine can build a target that can exist."""
     if target.platform == WINDOWS:
         return "this release plans Windows cells but cannot build them"
-    if host_platform() != LINUX:
-        return f"building needs a {LINUX} machine, such as WSL2"
-    if not target.toolkit.conda_forge:
-        return f"conda-forge has no nvcc for CUDA {target.cuda}; choose CUDA 12.1 or newer"
+    if (image := toolkit_image(target, settings)) and settings.backend != "container":
+        return f"CUDA {target.cuda} comes from the image {image}, so it needs --backend container"
     return None
 
 
@@ -77,39 +91,43 @@ class Provisioner:
         return Conda(self.farm, self.scratch, self.log)
 
     def lock(self, extra_requirements: Sequence[str]) -> ToolchainLock:
-        target = self.target
-        if reason := why_not_here(target):
-            raise ToolchainError(f"Cannot provision {target}: {reason}.", "Choose another target.")
-        compilers = [
+        target, image = self.target, toolkit_image(self.target, self.farm.settings)
+        toolkit = [
             f"cuda-version={target.cuda}",
             # Without its own pin, a solve has paired a newer nvcc with this cuda-version.
             f"cuda-nvcc={target.cuda}",
             "cuda-cudart-dev",
             "cuda-cuobjdump",
-            f"gxx_linux-64={target.toolkit.gcc}",
-            "sysroot_linux-64=2.28",
         ]
+        gcc = [f"gxx_linux-64={target.toolkit.gcc}", "sysroot_linux-64=2.28"]
+        compilers = gcc if image else [*toolkit, *gcc]
         return ToolchainLock(
             compilers=self._conda.lock(f"cuda-{target.cuda}", compilers),
             python=self._conda.lock(f"python-{target.python}", [f"python={target.python}"]),
             packages=self.packages.lock(extra_requirements),
+            toolkit_image=image,
         )
 
+    def runtime(self, lock: ToolchainLock) -> Toolchain:
+        """Only Python and the packages, which is enough to run a wheel."""
+        folders = (self.scratch / name for name in ("compilers", "python", "packages", "tools"))
+        compilers, prefix, packages, tools = folders
+        python = self._conda.install(f"python-{self.target.python}", lock.python)
+        prefix.symlink_to(python)
+        packages.symlink_to(self.packages.install(lock.packages, python / "bin/python"))
+        return Toolchain(compilers, prefix, packages, tools, self.target.python)
+
     def provision(self, lock: ToolchainLock) -> Toolchain:
-        target, scratch = self.target, self.scratch
-        toolchain = Toolchain(
-            scratch / "compilers",
-            scratch / "python",
-            scratch / "packages",
-            scratch / "tools",
-            target.python,
-        )
+        target = self.target
+        compilers = self._conda.install(f"cuda-{target.cuda}", lock.compilers)
+        if lock.toolkit_image:
+            compilers = with_toolkit(
+                compilers, lock.toolkit_image, self.farm, self.scratch, self.log
+            )
+        toolchain = self.runtime(lock)
+        toolchain.compilers.symlink_to(compilers)
         # They decide no byte of a wheel, so they are not part of its lock.
         toolchain.tools.symlink_to(self._conda.install("tools", self._conda.lock("tools", _TOOLS)))
-        toolchain.compilers.symlink_to(self._conda.install(f"cuda-{target.cuda}", lock.compilers))
-        python = self._conda.install(f"python-{target.python}", lock.python)
-        toolchain.python_prefix.symlink_to(python)
-        toolchain.packages.symlink_to(self.packages.install(lock.packages, python / "bin/python"))
         seen = self._observed(toolchain, lock)
         verify.require_match(seen, target)
         if unknown := verify.archs_unknown_to_the_matrix(seen, target):

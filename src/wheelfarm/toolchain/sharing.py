@@ -36,7 +36,7 @@ def link_tree(source: Path, destination: Path) -> None:
         except OSError:
             shutil.copy2(file, new)
 
-    shutil.copytree(source, destination, copy_function=link, dirs_exist_ok=True)
+    shutil.copytree(source, destination, symlinks=True, copy_function=link, dirs_exist_ok=True)
 
 
 def _recorded(site: Path) -> dict[str, tuple[str, str]]:

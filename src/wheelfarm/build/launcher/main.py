@@ -16,7 +16,7 @@ from .unit import parse
 # With any of these set, the command line no longer says what is compiled.
 _HIDDEN_INPUTS = ("NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS", "CPATH", "CPLUS_INCLUDE_PATH")
 # The machine's fault, not the shortcut's. Falling back would make the bytes depend on luck.
-_EXHAUSTED = re.compile(rb"Killed|signal 9|[Oo]ut of memory|No space left on device")
+_EXHAUSTED = re.compile(rb"Killed|signal 9|[Oo]ut of memory|memory exhausted|No space left")
 _DEBUGS = re.compile(r"[ ,=']-(g(?!encode)|G|-debug|-device-debug)")
 
 

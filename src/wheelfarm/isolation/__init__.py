@@ -1,0 +1,1 @@
+"""Where a stranger's build script runs: under bubblewrap, in a container, or bare."""

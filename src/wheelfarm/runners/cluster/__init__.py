@@ -1,0 +1,1 @@
+"""Cells on a Dask cluster whose machines share no files."""

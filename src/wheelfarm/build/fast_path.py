@@ -29,8 +29,8 @@ def may_share_ptx(cell: Cell, source: SourceTree) -> bool:
 
 
 def object_store(cell: Cell, source: SourceTree, farm: Farm) -> Path:
-    """A build may write to its store, so no two recipes share one, and a checkout has its own."""
-    name = cell.recipe.name + ("+local" if source.origin.kind == "local" else "")
+    """A build may write to its store, so each recipe has one for each kind of source."""
+    name = f"{cell.recipe.name}+{source.origin.kind}"
     return farm.cache.entry(farm.cache.objects / name, Path.mkdir)
 
 

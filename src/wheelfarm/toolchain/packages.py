@@ -1,8 +1,10 @@
 """Locked sets of Python packages, torch among them, through uv."""
 
+import os
 import re
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -72,6 +74,9 @@ class Packages:
         }
         torch = lines.pop(next(pin for pin in lines if pin.startswith("torch==")))
         build = f"torch-{target.torch_version}+{target.variant}-{target.platform}"
+        alone = cache.toolchains / f"{build}-{target.python_tag}"
+        with suppress(OSError):
+            os.utime(alone)  # so that gc keeps it as long as the environments that link to it
 
         def download(label: str, pins: Sequence[str], site: Path, *options: str | Path) -> None:
             self.uv(
@@ -90,7 +95,7 @@ class Packages:
             share_files(site, sorted(cache.toolchains.glob(f"{build}-*")))
 
         def create(site: Path) -> None:
-            alone = cache.entry(cache.toolchains / f"{build}-{target.python_tag}", create_torch)
+            cache.entry(alone, create_torch)
             download("torch's dependencies", list(lines.values()), site)
             link_tree(alone, site)
 

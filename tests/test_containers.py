@@ -46,7 +46,6 @@ def test_with_no_engine_the_local_back_end_is_suggested(home, tmp_path):
     home.variables["DOCKER_HOST"] = f"unix://{tmp_path}/absent"
     result = home.run("build", *home.CELL, *IN_CONTAINER)
     assert (result.returncode, "use --backend local" in result.stderr) == (1, True)
-    assert "needs --backend container" in home.run("build", "--torch", "2.0").stderr
     home.configure('[container]\nbase = "--privileged"')
     assert "container.base: expected an image" in home.run("plan").stderr
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from helpers.commands import ROOT, Home, ok, run
-from helpers.installers import Environment, core_metadata
+from helpers.installers import Environment
 from helpers.projects import commit, git, write_files
 from helpers.servers import scripted_server
 from uv import find_uv_bin
@@ -58,9 +58,7 @@ def test_the_printed_command_installs_a_working_wheel(farm, toolchain, tmp_path)
     pip, install, *arguments = shlex.split(farm.first_run.stdout)
     assert (pip, install, arguments[:2]) == ("pip", "install", ["simple-knn", "--index-url"])
     user = Environment(tmp_path, python=toolchain.python.resolve())
-    # The farm's torch lacks the triton that a user's has.
-    triton = {"lent/triton-3.6.0.dist-info/METADATA": core_metadata("triton", "3.6.0")}
-    write_files(user.site, triton | {"real-torch.pth": f"{toolchain.packages.resolve()}\nlent"})
+    user.borrow_torch(toolchain.packages)
     result = user.install("pip", *arguments)
     assert result.returncode == 0, result.stderr
     assert user.installed() == {

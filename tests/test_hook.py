@@ -114,7 +114,7 @@ def plugin_farm(make_build_home):
 def researcher(plugin_farm, toolchain, tmp_path):
     """Runs code beside a reformatted copy of the sources, with no compiler on the PATH."""
     user = Environment(tmp_path / "user", python=toolchain.python.resolve())
-    write_files(user.site, {"real-torch.pth": str(toolchain.packages.resolve())})
+    user.borrow_torch(toolchain.packages)
     assert user.install("pip", *plugin_farm.pip_arguments).returncode == 0
     for path in plugin_farm.path.glob("recipes/jit-ops/source/op.*"):
         text = f"// vendored\n{path.read_text()}".replace("  ", "\t").replace("\n", "\r\n")

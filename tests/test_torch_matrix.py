@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 from helpers.commands import Home, ok, run
 from helpers.installers import INSTALLERS, Environment
-from helpers.projects import write_files
 from helpers.servers import served
 
 pytestmark = pytest.mark.matrix
@@ -34,7 +33,7 @@ def minor(torch):
 
 def lend_real_torch(farm, user, torch):
     pattern = f"toolchains/torch-{minor(torch)}-{BUILDS[torch]}-cp312-*"
-    write_files(user.site, {"real-torch.pth": str(next(farm.cache.glob(pattern)))})
+    user.borrow_torch(next(farm.cache.glob(pattern)))
 
 
 @pytest.mark.parametrize("installer", INSTALLERS)

@@ -42,6 +42,11 @@ class Environment:
         command = {"pip": pip, "uv": [find_uv_bin(), "pip"]}[installer]
         return run(*command, "install", *arguments, env=env, cwd=self.folder)
 
+    def borrow_torch(self, packages):
+        """The farm's real one, which lacks the triton that pip would look for."""
+        triton = {"lent/triton-3.6.0.dist-info/METADATA": core_metadata("triton", "3.6.0")}
+        write_files(self.site, triton | {"real-torch.pth": f"{packages.resolve()}\nlent"})
+
     def uninstall(self, *names):
         ok(sys.executable, "-m", "pip", "--python", self.python, "uninstall", "--yes", *names)
 

@@ -35,7 +35,8 @@ def compile_wheel(
         wheel = _run_build_script(cell, source, lock, sandbox, farm, log)
         copy_atomically(wheel, folder / wheel.name)
 
-    name = key if sandbox.fixed_path else f"{key}-no-sandbox"
+    # With the recipe's name, because it may hold objects from that recipe's store.
+    name = f"{cell.recipe.name}-{key}{'' if sandbox.fixed_path else '-no-sandbox'}"
     return next(farm.cache.entry(farm.cache.raw_wheels / name, create).glob("*.whl"))
 
 

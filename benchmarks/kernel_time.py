@@ -7,14 +7,15 @@ Each folder holds simple-knn and diff-gaussian-rasterization. It needs torch and
 
 import json
 import os
-import re
 import statistics
 import subprocess
 import sys
 import tempfile
 import zipfile
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
+from xml.etree import ElementTree
 
 RECIPES = Path(__file__).resolve().parents[1] / "recipes"
 RASTERIZER_TESTS = RECIPES / "diff-gaussian-rasterization/tests"
@@ -66,6 +67,16 @@ def python_with(site: Path, *arguments: str | Path) -> str:
     return subprocess.run(command, env=env, stdout=subprocess.PIPE, text=True).stdout
 
 
+def outcomes_of_tests(site: Path) -> dict[str, str]:
+    report = site.with_suffix(".xml")
+    options = ("-c", os.devnull, "-p", "no:cacheprovider", f"--junitxml={report}")
+    python_with(site, "-m", "pytest", *options, RECIPES / "simple-knn", RASTERIZER_TESTS)
+    return {
+        case.attrib["name"]: f"{case[0].tag}: {case[0].get('message')}" if len(case) else "passed"
+        for case in ElementTree.parse(report).iter("testcase")
+    }
+
+
 def compare(folders: list[str], scratch: Path) -> None:
     sites = [scratch / "stock", scratch / "farm"]
     for folder, site in zip(folders, sites, strict=True):
@@ -75,12 +86,11 @@ def compare(folders: list[str], scratch: Path) -> None:
     for name in rounds[0][0]:
         stock, farm = (statistics.median(each[side][name] for each in rounds) for side in (0, 1))
         print(f"{name:34} stock {stock:8.3f} ms  farm {farm:8.3f} ms  ratio {farm / stock:.3f}")
-    pytest = ("-m", "pytest", "-v", "-c", os.devnull, "-p", "no:cacheprovider")
-    reports = (python_with(s, *pytest, RECIPES / "simple-knn", RASTERIZER_TESTS) for s in sites)
-    results = [re.findall(r"::(\S+) ([A-Z]+)", report) for report in reports]
-    outcomes = [outcome for _, outcome in results[1]]
-    counts = {outcome: outcomes.count(outcome) for outcome in set(outcomes)}
-    print(f"tests: {counts}; {'the same' if results[0] == results[1] else 'OTHERS'} for stock")
+    theirs, ours = map(outcomes_of_tests, sites)
+    differing = sorted(name for name in {*theirs, *ours} if theirs.get(name) != ours.get(name))
+    print(f"tests: {dict(Counter(ours.values()))}; {len(differing)} differ for stock")
+    for name in differing:
+        print(f"  {name}: stock {theirs.get(name)}; farm {ours.get(name)}")
 
 
 if len(sys.argv) == 1:

@@ -33,7 +33,7 @@ def tests(session: nox.Session) -> None:
 
 @nox.session
 def matrix(session: nox.Session) -> None:
-    """simple-knn on four torch releases, and what can be checked of pytorch3d. About 25 GB."""
+    """simple-knn on six torch releases, and what can be checked of pytorch3d. About 30 GB."""
     install(session, "test")
     session.run("pytest", "-m", "matrix", *session.posargs)
 

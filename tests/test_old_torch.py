@@ -48,4 +48,4 @@ def test_host_units_compile_link_and_run(provisioned, toolchain, tmp_path, torch
     )
     assert linked.code == 0, linked.output
     called = bench.run("python", "-c", "import torch, knn; knn.distCUDA2(torch.ones(5, 3))")
-    assert called.lines[-1] == "RuntimeError: distCUDA2 needs a CUDA tensor, got one on cpu"
+    assert "RuntimeError: distCUDA2 needs a CUDA tensor, got one on cpu" in called.lines

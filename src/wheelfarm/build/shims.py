@@ -104,6 +104,7 @@ def configure_launcher(
     toolchain, compat = sandbox.toolchain, home / "libstdcxx_compat.a"
     # torch's headers include cuBLAS, cuSPARSE and cuSOLVER, which come with torch's packages.
     includes = [toolchain.cuda / "include/cccl", *toolchain.nvidia_includes]
+    includes += toolchain.crypt_includes
     settings = Settings(
         root=str(sandbox.scratch),
         tools={

@@ -11,6 +11,11 @@ from wheelfarm.support.process import SYSTEM_PATH
 TOOL_PREFIX = "x86_64-conda-linux-gnu-"
 
 
+def needs_crypt(python: str) -> bool:
+    """An old Python.h includes crypt.h, which the sysroot lacks."""
+    return python in ("3.7", "3.8")
+
+
 @dataclass(frozen=True)
 class Toolchain:
     """Links in a scratch folder, so that their paths are plain wherever the cache is."""
@@ -27,7 +32,11 @@ class Toolchain:
 
     @property
     def python_includes(self) -> list[Path]:
-        return sorted(self.python_prefix.glob("include/python3*"))
+        return [*sorted(self.python_prefix.glob("include/python3*")), *self.crypt_includes]
+
+    @property
+    def crypt_includes(self) -> list[Path]:
+        return [self.python_prefix / "include"] if needs_crypt(self.python_version) else []
 
     @property
     def nvidia_includes(self) -> list[Path]:

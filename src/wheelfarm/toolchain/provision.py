@@ -17,7 +17,7 @@ from wheelfarm.support.files import sha256_json
 from wheelfarm.toolchain import verify
 from wheelfarm.toolchain.conda import Conda, CondaLock
 from wheelfarm.toolchain.image import with_toolkit
-from wheelfarm.toolchain.model import Toolchain
+from wheelfarm.toolchain.model import Toolchain, needs_crypt
 from wheelfarm.toolchain.packages import PackageLock, Packages
 
 _TOOLS = ("bubblewrap", "ccache>=4.10", "python=3.12")
@@ -100,10 +100,11 @@ class Provisioner:
             "cuda-cuobjdump",
         ]
         gcc = [f"gxx_linux-64={target.toolkit.gcc}", "sysroot_linux-64=2.28"]
+        python = [f"python={target.python}", *(["libxcrypt"] if needs_crypt(target.python) else [])]
         compilers = gcc if image else [*toolkit, *gcc]
         return ToolchainLock(
             compilers=self._conda.lock(f"cuda-{target.cuda}", compilers),
-            python=self._conda.lock(f"python-{target.python}", [f"python={target.python}"]),
+            python=self._conda.lock(f"python-{target.python}", python),
             packages=self.packages.lock(extra_requirements),
             toolkit_image=image,
         )

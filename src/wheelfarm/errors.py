@@ -43,7 +43,9 @@ class BuildError(WheelfarmError):
     """A wheel could not be compiled or repaired, or failed a check."""
 
 
-def from_os_error(error: OSError) -> WheelfarmError:
+def explained(error: WheelfarmError | OSError) -> WheelfarmError:
+    if isinstance(error, WheelfarmError):
+        return error
     where = f": {error.filename}" if error.filename else ""
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         return WheelfarmError(f"The disk is full{where}", DISK_FULL_HINT)

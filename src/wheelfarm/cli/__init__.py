@@ -17,7 +17,7 @@ from wheelfarm.cli import (
     testing,
 )
 from wheelfarm.cli.terminal import say
-from wheelfarm.errors import WheelfarmError, from_os_error
+from wheelfarm.errors import WheelfarmError, explained
 
 app = typer.Typer(
     help="Builds wheels of PyTorch CUDA extensions, and an index that pip picks them from.",
@@ -77,6 +77,6 @@ def main() -> None:
             say("Stopped. Finished work is kept.")
         raise
     except (WheelfarmError, OSError) as raised:
-        error = raised if isinstance(raised, WheelfarmError) else from_os_error(raised)
+        error = explained(raised)
         say(f"error: {error}")
         sys.exit(error.exit_code)

@@ -17,7 +17,7 @@ from wheelfarm.isolation.sandbox import BUILD_OPTIONS, FIXED_ROOT, Access, Sandb
 from wheelfarm.matrix.facts import numeric, undotted
 from wheelfarm.support import process
 from wheelfarm.support.docker import Engine, mount
-from wheelfarm.support.files import sha256_json, write_script
+from wheelfarm.support.files import bundled, sha256_json, write_script
 from wheelfarm.toolchain.model import Toolchain, Venv
 
 _OLDEST_CIBUILDWHEEL_PYTHON = (3, 9)
@@ -136,9 +136,7 @@ def find_engine() -> Engine:
 def container_sandbox(
     farm: Farm, toolchain: Toolchain, scratch: Path, toolkit_image: str | None, log: Path | None
 ) -> Container:
-    engine, package = find_engine(), Path(__file__).parents[1]
-    installed = package / "docker"
-    folder = installed if installed.is_dir() else package.parents[1] / "docker"
+    engine, folder = find_engine(), bundled("docker", "docker")
     dockerfile = folder / "builder.Dockerfile"
     base = toolkit_image or farm.settings.container.base or _manylinux()
     image = f"wheelfarm-builder:{sha256_json([base, dockerfile.read_text('utf-8')])[:16]}"

@@ -9,14 +9,13 @@ from packaging.utils import canonicalize_name
 from wheelfarm.errors import InputError
 from wheelfarm.recipe.model import Recipe, RecipeFile
 from wheelfarm.support.documents import read_toml
+from wheelfarm.support.files import bundled
 
 _MANUAL = "docs/recipes.md"
 
 
 def bundled_folder() -> Path:
-    package = Path(__file__).parents[1]
-    installed = package / "bundled-recipes"
-    return installed if installed.is_dir() else package.parents[1] / "recipes"
+    return bundled("bundled-recipes", "recipes")
 
 
 def recipe_paths(home_recipes: Path) -> dict[str, Path]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from wheelfarm.build.fast_path import takes_shortcuts
 from wheelfarm.build.key import keys_for
-from wheelfarm.errors import WheelfarmError, from_os_error
+from wheelfarm.errors import WheelfarmError, explained
 from wheelfarm.farm import Farm
 from wheelfarm.recipe.cells import Cell
 from wheelfarm.recipe.snapshot import snapshot_of
@@ -104,7 +104,7 @@ class CellRun:
         return Built(cell, record, reused=False)
 
     def failed(self, stage: str, raised: WheelfarmError | OSError) -> Failed:
-        error = raised if isinstance(raised, WheelfarmError) else from_os_error(raised)
+        error = explained(raised)
         with suppress(OSError):  # the disk may be the cause
             append_to_log(self.log, f"FAILED at {stage}: {error}")
             failure = FailureRecord(**self._attempt(), stage=stage, error=error.cause)

@@ -21,6 +21,13 @@ def sha256_json(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
+def bundled(in_package: str, in_checkout: str) -> Path:
+    """One of the checkout's top folders, which an installed wheelfarm holds inside its package."""
+    package = Path(__file__).parents[1]
+    installed = package / in_package
+    return installed if installed.is_dir() else package.parents[1] / in_checkout
+
+
 def remove(path: Path) -> None:
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path, ignore_errors=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 from distributed import Queue, get_client, get_worker
 
 from wheelfarm.build.key import keys_for
-from wheelfarm.errors import WheelfarmError, from_os_error
+from wheelfarm.errors import WheelfarmError, explained
 from wheelfarm.farm import Farm
 from wheelfarm.recipe.cells import Cell
 from wheelfarm.runners.cluster import messages
@@ -110,5 +110,5 @@ def gpu_test(text: str, files: Files, farm: Farm, work: Path) -> tuple[Reply, Fi
 
 
 def _failure(stage: str, raised: WheelfarmError | OSError) -> Reply:
-    error = raised if isinstance(raised, WheelfarmError) else from_os_error(raised)
+    error = explained(raised)
     return Reply(failure=Failure(stage=stage, cause=error.cause, hint=error.hint))

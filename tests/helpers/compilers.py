@@ -2,7 +2,12 @@
 
 import json
 import re
+import tempfile
+from pathlib import Path
 
+from elftools.elf.elffile import ELFFile
+
+from helpers.commands import ok
 from helpers.projects import write_files
 from wheelfarm.recipe.model import Flags
 from wheelfarm.stages.compile.fast_path import shortcut_config
@@ -28,6 +33,20 @@ def linked_into(folder, toolchain, **other):
     for path in toolchain.folders:
         (folder / path.name).symlink_to(other.get(path.name, path).resolve())
     return Toolchain(*(folder / path.name for path in toolchain.folders), toolchain.python_version)
+
+
+def machine_code(toolchain, binary):
+    """Each kernel's instructions and constants, by architecture and name."""
+    found = {}
+    with tempfile.TemporaryDirectory() as folder:
+        ok(toolchain.cuda_tool("cuobjdump"), "-xelf", "all", binary, cwd=folder)
+        for cubin in Path(folder).iterdir():
+            with cubin.open("rb") as stream:
+                for section in ELFFile(stream).iter_sections():
+                    if part := re.fullmatch(r"\.(?:text|nv\.constant2)\.(.*)", section.name):
+                        key = cubin.suffixes[-2][1:], part[1]
+                        found[key] = found.get(key, b"") + section.data()
+    return found
 
 
 class Workbench:
@@ -78,3 +97,18 @@ class Workbench:
         assert result.code == 0, result.output
         account = re.search(rf"wheelfarm: {name}: (.*)", result.output)
         return account and account[1], output.read_bytes()
+
+    def machine_code(self):
+        """That of the last object."""
+        return machine_code(self.sandbox.toolchain, self.source / "build/unit.o")
+
+    def result_of(self, name, code, *options):
+        """Compile `code`, and return the launcher's account and what its `result()` gives."""
+        account, _ = self.compile(name, *options, files={name: code})
+        main = '#include <cstdio>\ndouble result();\nint main() { std::printf("%g", result()); }'
+        write_files(self.source, {"build/main.cpp": main})
+        runtime = [f"-L{self.home}/lib64", "-lcudart_static", "-ldl", "-lrt", "-pthread"]
+        runtime.append("-static-libstdc++")
+        linked = self.run(self.home / "bin/c++", "main.cpp", "unit.o", *runtime)
+        assert linked.code == 0, linked.output
+        return account, ok(self.source / "build/a.out").stdout

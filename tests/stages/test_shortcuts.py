@@ -6,7 +6,6 @@ import shlex
 import shutil
 
 import pytest
-from helpers.commands import ok
 from helpers.compilers import Workbench
 from helpers.projects import write_files
 from hypothesis import given
@@ -198,17 +197,6 @@ def test_which_shortcuts_are_taken(chooser, name, code, options, taken):
     assert (shortcut and shortcut.taken) == taken
 
 
-def result_of(bench, name, code, *options, **variables):
-    """Compile `code`, and return the launcher's account and what its `result()` gives."""
-    account, _ = bench.compile(name, *options, files={name: code}, **variables)
-    main = '#include <cstdio>\ndouble result();\nint main() { std::printf("%g", result()); }'
-    write_files(bench.source, {"build/main.cpp": main})
-    runtime = [f"-L{bench.home}/lib64", "-lcudart_static", "-ldl", "-lrt", "-pthread"]
-    linked = bench.run(bench.home / "bin/c++", "main.cpp", "unit.o", *runtime)
-    assert linked.code == 0, linked.output
-    return account, ok(bench.source / "build/a.out").stdout
-
-
 @needs_toolchain
 def test_a_cu_file_without_kernels_still_gets_the_max_of_nvcc(bench):
     code = """
@@ -220,7 +208,7 @@ def test_a_cu_file_without_kernels_still_gets_the_max_of_nvcc(bench):
         float c(float x, float y) { return (max)(x, y); }
         double result() { return 100 * a(NAN, 1) + 10 * b(NAN, 1) + c(NAN, 1); }
     """
-    assert result_of(bench, "nan.cu", code)[1] == "111"
+    assert bench.result_of("nan.cu", code)[1] == "111"
 
 
 @needs_toolchain
@@ -248,7 +236,7 @@ def test_a_lighter_header_never_picks_another_overload(bench):
 )
 def test_every_definition_reaches_the_compiler(bench, code, options):
     code += "\ndouble result() { return 1; }\n#else\ndouble result() { return 0; }\n#endif"
-    assert result_of(bench, "d.cpp", code, *options.split())[1] == "1"
+    assert bench.result_of("d.cpp", code, *options.split())[1] == "1"
 
 
 @needs_toolchain
@@ -258,7 +246,7 @@ def test_the_last_flag_about_overflow_wins(bench):
         volatile int most = 2147483647;
         double result() { return wraps(most); }
     """
-    assert result_of(bench, "w.cpp", code, "-O2", "-fno-wrapv", "-fwrapv")[1] == "1"
+    assert bench.result_of("w.cpp", code, "-O2", "-fno-wrapv", "-fwrapv")[1] == "1"
 
 
 @needs_toolchain
@@ -284,6 +272,7 @@ def test_a_file_that_only_the_compiler_found_is_compiled_plainly(bench):
     [
         ("", "", True),
         ('#include "tuning.txt"', "", False),
+        ("// #if __CUDA_ARCH__ >= 700", "", True),
         ("NV_IF_TARGET(NV_PROVIDES_SM_90, ())", "", False),
         ("", "-DGPU=__CUDA_ARCH__", False),
     ],

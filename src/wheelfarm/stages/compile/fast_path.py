@@ -7,7 +7,7 @@ from wheelfarm.recipe.cells import Cell
 from wheelfarm.stages.compile.launcher.config import PinnedFolders, Shortcuts
 from wheelfarm.stages.compile.shims import gencode_flags
 from wheelfarm.stages.compile.slim_headers import usable_headers
-from wheelfarm.stages.isolation.sandbox import Sandbox
+from wheelfarm.stages.isolation.sandbox import FIXED_ROOT, Sandbox
 from wheelfarm.stages.revision import BUILD_REVISION
 from wheelfarm.stages.sources.fetch import SourceTree
 from wheelfarm.stages.toolchain.provision import ToolchainLock
@@ -60,6 +60,8 @@ def shortcut_config(
         python_folders.append(interpreter.include)
     return Shortcuts(
         ccache=str(toolchain.tools / "bin/ccache"),
+        fixed_root=FIXED_ROOT,
+        programs=str(home / "bin"),
         store=str(store),
         compilers=PinnedFolders(
             folders=[str(toolchain.compilers), str(home)], identity=sha256_json(compilers)

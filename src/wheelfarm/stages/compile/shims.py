@@ -10,7 +10,7 @@ from wheelfarm.matrix.facts import numeric, undotted
 from wheelfarm.matrix.target import Target
 from wheelfarm.portable.errors import BuildError
 from wheelfarm.recipe.model import Flags
-from wheelfarm.stages.compile.launcher.config import LauncherConfig, Shortcuts
+from wheelfarm.stages.compile.launcher.config import STEPS_PROGRAM, LauncherConfig, Shortcuts
 from wheelfarm.stages.isolation.sandbox import FIXED_ROOT, Sandbox
 from wheelfarm.stages.toolchain.model import Toolchain, Venv
 from wheelfarm.support import process
@@ -19,10 +19,10 @@ from wheelfarm.support.files import link_relatively, sha256_file, sha256_json, w
 
 _HERE = Path(__file__).parent
 _COMPAT_SOURCE = _HERE / "libstdcxx_compat.cpp"
-_COPIED = ("launcher/*.py", "headers/**/*.h", "libstdcxx_compat.cpp")
+_COPIED = ("launcher/**/*.py", "headers/**/*.h", "libstdcxx_compat.cpp")
 _LAUNCHED = {"nvcc": "nvcc", "cc": "cc", "gcc": "cc", "c++": "c++", "g++": "c++"}
 _BINUTILS = ("ar", "as", "ld", "nm", "objcopy", "ranlib", "strip")
-_START = "import sys; sys.path.append(sys.argv.pop(1)); from launcher.main import main; main()"
+_START = "import sys; sys.path.append(sys.argv.pop(1)); from launcher.{} import main; main()"
 # PTX for older GPUs lacks instructions that CUB's faster algorithms need.
 _OLDEST_SHARED_PTX = (7, 5)
 REPEATABLE_VARIABLES = {"SOURCE_DATE_EPOCH": "315532800", "PYTHONHASHSEED": "0"}  # 1980
@@ -58,11 +58,15 @@ def make_cuda_home(
     if (cmake := toolchain.packages / "cmake/data/bin/cmake").exists():
         link_relatively(tools / "cmake", cmake)
     _build_compat_library(home, target, toolchain, cache, log)
-    python = toolchain.tools / "bin/python"
-    start: list[str | Path] = [python, "-ISB", "-c", _START, home, home / "launcher.json"]
-    for name, tool in _LAUNCHED.items():
-        words = shlex.join([*map(sandbox.inside, start), tool])
+
+    def write_starter(name: str, module: str, *arguments: str | Path) -> None:
+        start = [toolchain.tools / "bin/python", "-ISB", "-c", _START.format(module), home]
+        words = shlex.join(sandbox.inside(str(word)) for word in (*start, *arguments))
         write_script(tools / name, f'exec {words} "$@"')
+
+    for name, tool in _LAUNCHED.items():
+        write_starter(name, "main", home / "launcher.json", tool)
+    write_starter(STEPS_PROGRAM, "steps.main")
 
 
 def build_variables(home: Path, target: Target, venv: Venv) -> dict[str, str]:

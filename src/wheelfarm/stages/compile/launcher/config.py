@@ -2,6 +2,9 @@
 
 from typing import TypedDict
 
+STEP_SETTINGS = "WHEELFARM_STEP_SETTINGS"  # the variable that takes them through ccache
+STEPS_PROGRAM = "compile-in-steps"
+
 
 class PinnedFolders(TypedDict):
     """Folders whose content a lock file decides, so that `identity` identifies all of it."""
@@ -24,6 +27,8 @@ class SlimHeader(TypedDict):
 
 class Shortcuts(TypedDict):
     ccache: str
+    fixed_root: str  # where a sandbox that can move the build puts it
+    programs: str  # the folder of STEPS_PROGRAM
     store: str
     compilers: PinnedFolders
     torch: PinnedFolders
@@ -31,6 +36,17 @@ class Shortcuts(TypedDict):
     system_includes: list[str]
     slim_headers: list[SlimHeader]  # lightest first
     shared_gencode: list[str]  # empty unless the recipe has build.ptx_once
+
+
+class StepSettings(TypedDict):
+    store: str
+    root: str
+    fixed_root: str
+    notes: str  # a file for what the log should say
+    folders: dict[str, list[str]]  # of the "toolkit", of "torch" and of "python"
+    compilers: str  # identifies them and their environment
+    project: str  # identifies the source file and all of the project that it may include
+    asks_for_architecture: bool
 
 
 class LauncherConfig(TypedDict):

@@ -69,11 +69,15 @@ def find_included_files(unit: Unit, shortcuts: Shortcuts) -> IncludedFiles | Non
     return included
 
 
+def listed_files(dependency_file: str) -> list[str]:
+    with open(dependency_file, encoding="utf-8", errors="surrogateescape") as stream:
+        listed = stream.read().replace("\\\n", " ").partition(": ")[2]
+    return [re.sub(r"\\(?=[ #])", "", name) for name in re.findall(r"(?:\\ |\S)+", listed)]
+
+
 def read_only_what_was_found(unit: Unit, included: IncludedFiles, shortcuts: Shortcuts) -> bool:
     """Check the search against the compiler's own list of the files that it read."""
-    with open(unit.dependency_file, encoding="utf-8", errors="surrogateescape") as stream:
-        listed = stream.read().replace("\\\n", " ").partition(": ")[2]
-    names = (re.sub(r"\\(?=[ #])", "", name) for name in re.findall(r"(?:\\ |\S)+", listed))
+    names = listed_files(unit.dependency_file)
     locked = _locked_folders(shortcuts)
     locked += map(os.path.realpath, list(locked))
     paths = (path for path in map(os.path.abspath, names) if not is_under(path, locked))

@@ -9,7 +9,15 @@ import sys
 import tempfile
 
 from .command import command, with_path_map, without_hidden_folders
-from .config import LauncherConfig, Shortcuts
+from .config import (
+    STEP_SETTINGS,
+    STEPS_PROGRAM,
+    LauncherConfig,
+    PinnedFolders,
+    Shortcuts,
+    StepSettings,
+)
+from .exhaustion import is_exhaustion
 from .includes import read_only_what_was_found
 from .shortcuts import Shortcut, shortcut_for
 from .unit import parse
@@ -19,8 +27,6 @@ _HIDDEN_INPUTS = (
     *("NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS", "INCLUDES", "SYSTEM_INCLUDES"),
     *("CPATH", "CPLUS_INCLUDE_PATH"),
 )
-# The machine's fault, not the shortcut's. Falling back would make the bytes depend on luck.
-_EXHAUSTED = re.compile(rb"Killed|signal 9|[Oo]ut of memory|memory exhausted|No space left")
 _DEBUGS = re.compile(r"[ ,=']-(g(?!encode)|G|-debug|-device-debug)")
 
 
@@ -30,10 +36,30 @@ def _run(
     return subprocess.run(words, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
 
 
+def _step_settings(shortcut: Shortcut, root: str, shortcuts: Shortcuts, notes: str) -> StepSettings:
+    def also_resolved(pinned: PinnedFolders) -> list[str]:
+        return [*pinned["folders"], *map(os.path.realpath, pinned["folders"])]
+
+    return StepSettings(
+        store=shortcuts["store"],
+        root=root,
+        fixed_root=shortcuts["fixed_root"],
+        notes=notes,
+        folders={
+            "toolkit": also_resolved(shortcuts["compilers"]),
+            "torch": also_resolved(shortcuts["torch"]),
+            "python": also_resolved(shortcuts["python"]),
+        },
+        compilers=shortcut.compilers,
+        project=shortcut.project,
+        asks_for_architecture=shortcut.asks_for_architecture,
+    )
+
+
 def _through_ccache(
     shortcut: Shortcut, root: str, shortcuts: Shortcuts
 ) -> tuple["subprocess.CompletedProcess[bytes]", str]:
-    with tempfile.NamedTemporaryFile() as statistics:
+    with tempfile.NamedTemporaryFile() as statistics, tempfile.NamedTemporaryFile() as notes:
         env = {name: text for name, text in os.environ.items() if not name.startswith("CCACHE_")}
         env |= {
             "CCACHE_DIR": shortcuts["store"],
@@ -41,6 +67,9 @@ def _through_ccache(
             "CCACHE_TEMPDIR": tempfile.gettempdir(),
             "CCACHE_BASEDIR": root,
             "CCACHE_COMPILERCHECK": f"string:{shortcut.key}",
+            "CCACHE_PATH": shortcuts["programs"],
+            "CCACHE_PREFIX": STEPS_PROGRAM,
+            STEP_SETTINGS: json.dumps(_step_settings(shortcut, root, shortcuts, notes.name)),
             # Otherwise ccache compares preprocessed text, which shows one GPU's branches.
             "CCACHE_DEPEND": "1",
             # Sources are always newly copied, and SOURCE_DATE_EPOCH fixes the time.
@@ -53,7 +82,9 @@ def _through_ccache(
         result = _run([shortcuts["ccache"], *shortcut.unit.command], env)
         if result.returncode and b"ccache: error" in result.stdout:
             return _run(shortcut.unit.command), "compiled, as the compile cache does not work"
-        return result, "reused" if b"cache_hit" in statistics.read() else "compiled"
+        if b"cache_hit" in statistics.read():
+            return result, "reused"
+        return result, "; ".join(filter(None, ["compiled", notes.read().decode("latin-1")]))
 
 
 def _try_shortcut(plain: list[str], config: LauncherConfig) -> int | None:
@@ -67,7 +98,7 @@ def _try_shortcut(plain: list[str], config: LauncherConfig) -> int | None:
         print(label, "plain, as its inputs cannot all be found", flush=True)
         return None
     result, outcome = _through_ccache(shortcut, config["root"], shortcuts)
-    if result.returncode > 0 and not _EXHAUSTED.search(result.stdout):
+    if result.returncode and not is_exhaustion(result.returncode, result.stdout):
         print(label, f"plain, as this failed: {shlex.join(shortcut.unit.command)}", flush=True)
         return None
     if not result.returncode and not read_only_what_was_found(unit, shortcut.included, shortcuts):

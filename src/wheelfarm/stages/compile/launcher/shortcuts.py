@@ -3,8 +3,6 @@
 The choice depends on the inputs alone, never on what is cached, so a warm cache changes no byte.
 """
 
-import hashlib
-import json
 import os
 import re
 from typing import NamedTuple
@@ -12,6 +10,7 @@ from typing import NamedTuple
 from . import slimming
 from .config import LauncherConfig, Shortcuts
 from .includes import IncludedFiles, find_included_files, is_under
+from .store import digest
 from .tokens import spliced, tokens_of
 from .unit import Option, Unit
 
@@ -20,19 +19,30 @@ _OVERFLOW = re.compile(r"-f(no-)?(wrapv|trapv|strict-overflow)")
 _WRAPPING = (("-fwrapv",), ("-fno-strict-overflow",))
 # Each way for code to learn which GPU it is compiled for.
 _DEPENDS_ON_THE_ARCH = re.compile(
-    r"__CUDA_(MINIMUM_)?ARCH|\bNV_(IF|DISPATCH|TARGET)|_PTX_ARCH|[Pp]txVersion|nv/target"
+    r"__CUDA_(MINIMUM_)?ARCH|\bNV_(IF|DISPATCH|TARGET)|_PTX_ARCH|[Pp]txVersion"
 )
 # Older torches define these for every file. Only pybind11's own headers read them.
 _PYBIND11_ABI_TAG = re.compile(r'PYBIND11_(COMPILER_TYPE|STDLIB|BUILD_ABI)="\w*"')
 # Compilers read many variables, so all count but these, which differ from one build to the next.
-_INCIDENTAL_VARIABLES = {"_", "MAX_JOBS", "OLDPWD", "PATH", "PWD", "SHLVL", "GIT_CONFIG_NOSYSTEM"}
+_INCIDENTAL_VARIABLES = {
+    *("_", "MAX_JOBS", "OLDPWD", "PATH", "PWD", "SHLVL", "GIT_CONFIG_NOSYSTEM"),
+    "TORCH_CUDA_ARCH_LIST",
+}
 
 
 class Shortcut(NamedTuple):
     unit: Unit
-    key: str  # of what ccache might not see: other branches' files, variables and the locks
     taken: list[str]
     included: IncludedFiles
+    asks_for_architecture: bool
+    # Digests of what ccache might not see.
+    compilers: str  # their lock and the variables
+    libraries: str  # the locks of torch and Python, if the unit uses them
+    project: str  # its files, also those of other branches
+
+    @property
+    def key(self) -> str:
+        return digest(self.compilers, self.libraries, self.project)
 
 
 def shortcut_for(unit: Unit, config: LauncherConfig, shortcuts: Shortcuts) -> Shortcut | None:
@@ -45,7 +55,8 @@ def shortcut_for(unit: Unit, config: LauncherConfig, shortcuts: Shortcuts) -> Sh
     texts, taken = [*map(spliced, included.texts.values()), *flags], []
     unit = unit._replace(options=_same_for_every_python(unit.options))
     shared = shortcuts["shared_gencode"]
-    if shared and unit.source.endswith(".cu") and not any(map(_DEPENDS_ON_THE_ARCH.search, texts)):
+    asks_for_architecture = any(map(_asks_for_architecture, texts))
+    if shared and unit.source.endswith(".cu") and not asks_for_architecture:
         others = [option for option in unit.options if option[0] not in config["gencode"]]
         unit = unit._replace(options=others + [(flag,) for flag in shared])
         taken.append("PTX once")
@@ -61,7 +72,7 @@ def shortcut_for(unit: Unit, config: LauncherConfig, shortcuts: Shortcuts) -> Sh
             taken.append(f"torch's {slim['name']} only")
 
     # What a unit cannot see, it cannot depend on. If it does need it, the compile fails.
-    identities = [shortcuts["compilers"]["identity"]]
+    identities = []
     if uses_python:
         identities.append(shortcuts["python"]["identity"])
     else:
@@ -79,8 +90,17 @@ def shortcut_for(unit: Unit, config: LauncherConfig, shortcuts: Shortcuts) -> Sh
         for name, value in os.environ.items()
         if name not in _INCIDENTAL_VARIABLES
     }
-    described = json.dumps([identities, files, variables], sort_keys=True)
-    return Shortcut(unit, hashlib.sha256(described.encode()).hexdigest(), taken, included)
+    compilers = digest(shortcuts["compilers"]["identity"], variables)
+    project = digest(os.path.relpath(unit.source, root), files)
+    return Shortcut(
+        unit, taken, included, asks_for_architecture, compilers, digest(identities), project
+    )
+
+
+def _asks_for_architecture(text: str) -> bool:
+    """A comment does not count. Most files need not be split into tokens to know."""
+    found = _DEPENDS_ON_THE_ARCH.search
+    return bool(found(text) and found(" ".join(tokens_of(text))))
 
 
 def _same_for_every_python(options: list[Option]) -> list[Option]:

@@ -30,7 +30,7 @@ HEADER = """
 #include <cassert>
 namespace at {
 struct Pair { float first; float second; };
-constexpr int kThreads = 64, kRegisters = 40;
+constexpr int kThreads = 64;
 constexpr double kScale = 0.1;
 inline __device__ float twice(double x) { return 2 * x; }
 inline __device__ float tuned(float x) {
@@ -134,9 +134,10 @@ def test_a_change_that_a_kernel_uses_is_compiled(make_bench, warm, old, new, arc
 
 
 @needs_toolchain
-def test_a_setting_that_the_fingerprint_cannot_see_forbids_reuse(make_bench, tmp_path):
-    files = {"r.cu": "#include <at.h>\n__global__ void __maxnreg__(at::kRegisters) k() {}"}
-    headers = (HEADER, changed("kRegisters = 40", "kRegisters = 48"))
+@pytest.mark.parametrize("setting", ["__maxnreg__(8 * N)", "__launch_bounds__(64, 1, N)"])
+def test_a_setting_that_the_fingerprint_cannot_see_forbids_reuse(make_bench, tmp_path, setting):
+    files = {"r.cu": f"#include <at.h>\n__global__ void {setting} k() {{}}"}
+    headers = ("constexpr int N = 5;", "constexpr int N = 6;")
     first, second = (make_bench(tmp_path / "store", header, ("9.0",)) for header in headers)
     assert first.compile("r.cu", files=files)[1] != second.compile("r.cu", files=files)[1]
 
@@ -254,6 +255,15 @@ def link_or_copy(source, destination):
         os.link(source, destination)
     except OSError:  # on another file system
         shutil.copy(source, destination)
+
+
+@needs_toolchain
+def test_a_source_in_another_encoding_is_converted_once(make_bench, tmp_path):
+    code = 'double result() { return sizeof("\xe9"); }'.encode("latin-1")
+    account, size = make_bench(tmp_path / "store").result_of(
+        "l.cpp", code, "-finput-charset=latin1"
+    )
+    assert ("not pruned" in account, size) == (True, "3")
 
 
 def compile_in_steps(bench, python_header, asks_for_architecture, **variables):

@@ -2,7 +2,9 @@
 
 import re
 
-_MESSAGE = re.compile(rb"Killed|signal 9|[Oo]ut of memory|memory exhausted|No space left")
+_MESSAGE = re.compile(
+    rb"Killed|signal 9|[Oo]ut of memory|memory exhausted|MemoryError|No space left"
+)
 _KILLED = 128 + 9  # as a shell reports it
 
 

@@ -13,7 +13,7 @@ _NOT_CODE = re.compile(
 _MARKER = re.compile(r'\n# (\d+) "(.*)"( 1| 2)?([ 34]*)')
 _LASTING_PRAGMA = re.compile(
     r"\n#pragma +(?:GCC +(?:diagnostic|visibility|p\w+_options|target|optimize|system_header)"
-    r"|pack|(?:nv_)?diag|push|pop|STDC)"
+    r"|pack|(?:nv_)?diag|push|pop|STDC|clang +diagnostic|warning|message|(?:end)?region)"
 )
 # These belong to the next function or loop, and are left out with it.
 _LOCAL_PRAGMA = re.compile(

@@ -17,10 +17,10 @@ def _nested(opening: str, closing: str, depth: int = MAX_NESTING) -> str:
 
 
 ANGLES = re.compile(_nested("<", ">", 16))
-_PARENTHESES = re.compile(_nested("(", ")"))
+PARENTHESES = re.compile(_nested("(", ")"))
 _BLOCK = re.compile(_nested("{", "}"))
 _HEAD = re.compile(
-    rf"(?:\s*+(?:public|private|protected)\s*:)*+(\s*+)((?:[^{{}}();]++|{_PARENTHESES.pattern})*+)"
+    rf"(?:\s*+(?:public|private|protected)\s*:)*+(\s*+)((?:[^{{}}();]++|{PARENTHESES.pattern})*+)"
 )
 _SCOPE = re.compile(r"(?:inline )?namespace [^=]+|extern")
 _REQUIRES_EXPRESSION = re.compile(r"(?:requires|& &|\| \|) requires(?: \(\))?\Z")
@@ -69,7 +69,7 @@ class Statement(NamedTuple):
 @cache
 def outline_of(head: str) -> str:
     """Return a declaration's tokens, with no attributes, `@` for <...> and nothing in (...)."""
-    head = " ".join(_PARENTHESES.sub("()", head).split())
+    head = " ".join(PARENTHESES.sub("()", head).split())
     head = _ATTRIBUTE.sub(" ", _OPERATOR.sub("operator", head))
     head = _TYPE_OF.sub("auto", head).replace("->", ":")
     return " ".join(_TOKEN.findall(ANGLES.sub("@", head)))

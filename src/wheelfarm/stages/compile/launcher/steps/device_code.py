@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from ..pruning.declarations import WORD
 from ..pruning.source import Source, UnreadableError
-from ..pruning.statements import Statement, statements
+from ..pruning.statements import PARENTHESES, Statement, outline_of, statements
 
 _LAYOUT = re.compile(r"\n#(?: \d|if !defined\(__CUDABE__\)|endif|include|pragma pack).*")
 _PACKING = re.compile(r"\n#pragma pack.*")
@@ -28,8 +28,9 @@ _EMITTED_IF_USED = re.compile(r"__T\d+|_ZT[A-Z]\w*")  # literals, and tables of 
 _NUMBERED = re.compile(r"__T\d+|__cuda_local_var_\w+|__[CE]\d+")
 _PTX_SYMBOL = re.compile(r"(?m)^(?:\.\w+ )*\.(?:entry|global|const) (?:\.\S+ |\d+ )*+([\w$]+)")
 _PTX_NUMBERED = re.compile(r"__unnamed_\d+\b|\$str(?:\$\d+)?(?![\w$])")
-# The C leaves out a kernel's other attributes, such as the size of its clusters.
-_SHOWN_ATTRIBUTES = {"launch_bounds", "visibility", "__visibility__", "aligned", "deprecated"}
+# The C leaves out a kernel's other settings, such as the size of its clusters.
+_SHOWN_ARGUMENTS = {"launch_bounds": 2, "visibility": 1, "aligned": 1, "deprecated": 1}
+_ATTRIBUTE = re.compile(rf"__attribute__\s*\(\(\s*(\w+)\s*({PARENTHESES.pattern})")
 
 
 class DeviceCode(NamedTuple):
@@ -53,9 +54,10 @@ def has_hidden_attributes(source: str) -> bool:
     """Return whether a kernel in this C++ has a setting that the fingerprint would miss."""
     for kernel in re.finditer(r"\(\(global\)\)[^{;]*", source):
         start = max(source.rfind(mark, 0, kernel.start()) for mark in ";}")
-        attributes = re.findall(r"__attribute__\s*\(\(\s*(\w+)\s*\(", source[start : kernel.end()])
-        if not _SHOWN_ATTRIBUTES.issuperset(attributes):
-            return True
+        for attribute in _ATTRIBUTE.finditer(source, start, kernel.end()):
+            arguments = outline_of(attribute[2][1:-1]).count(",") + 1
+            if arguments > _SHOWN_ARGUMENTS.get(attribute[1].strip("_"), 0):
+                return True
     return False
 
 

@@ -41,11 +41,11 @@ class Kernels:
         return self._pruned(step, self._runner.preprocess(line, step.input))
 
     def _prepare_next(self, step: Step, first: Pass) -> Pass:
-        compiler, *arguments = self._plan.preprocessors[step.input].words
+        line = self._plan.preprocessors[step.input].line
         with tempfile.TemporaryDirectory() as folder:
             torch_files = (path for path in first.files if self._is_in(path, "torch"))
             write_shorter_lists(folder, torch_files, first.needed_files)
-            line = shlex.join([compiler, f"-I{folder}", *arguments])
+            line = line.replace(" -E ", f" -E -I{shlex.quote(folder)} ", 1)
             return self._pruned(step, self._runner.preprocess(line, step.input, [folder]))
 
     def _pruned(self, step: Step, files: list[str]) -> Pass:

@@ -3,6 +3,7 @@
 import gc
 import json
 import os
+import re
 import shlex
 import sys
 from collections.abc import Iterable, Iterator
@@ -16,6 +17,9 @@ from ..unit import Unit, parse
 from .cuda import compile_cuda
 from .plan import read_plan
 from .runner import DeclinedError, Runner, StepError, read, write
+
+# The first compares classes between units, and the others change what preprocessed text means.
+_NEEDS_THE_SOURCE = re.compile(r"[ ,='](-flto|-finput-charset|-fdirectives-only|-CC?\b)")
 
 
 @contextmanager
@@ -56,11 +60,11 @@ def _compile(command: list[str], settings: StepSettings) -> list[str]:
     """Return what the log should say about it."""
     if not (unit := parse(command)):
         raise DeclinedError("ccache changed the command")
+    if option := _NEEDS_THE_SOURCE.search(" ".join(command)):
+        raise DeclinedError(f"it has {option[1]}")
     pruner = Pruner(settings["folders"])
     if os.path.basename(unit.program) == "nvcc":
         runner, notes = _compile_cuda(command, settings, pruner)
-    elif any(word.startswith("-flto") for word in command):
-        raise DeclinedError("link-time optimization compares classes between units")
     else:
         runner, notes = _compile_cxx(command, unit, pruner), []
     runner.write_dependencies(unit.output, unit.dependency_file)

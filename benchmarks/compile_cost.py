@@ -1,4 +1,4 @@
-"""CPU time of the farm against stock pip, also with ccache and sccache. About 3 CPU-hours.
+"""CPU time of the farm against stock pip, also with ccache and sccache. About 5 CPU-hours.
 
     python benchmarks/compile_cost.py FOLDER [--work NAME...] [--sides NAME...]
 
@@ -15,50 +15,23 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+from compile_work import (
+    FIRST,
+    MATRIX,
+    NEXT_PYTHON,
+    NEXT_TORCH,
+    STEPS,
+    WORK,
+    Stack,
+    cell_in,
+    farm_in,
+)
 from stock import Cost, cost_of, stock_build
 
-from wheelfarm.matrix.selection import Selection, select
-from wheelfarm.recipe.cells import Cell, cell_of
-from wheelfarm.recipe.library import bundled_folder
+from wheelfarm.recipe.cells import Cell
 from wheelfarm.stages.toolchain.provision import Provisioner
-from wheelfarm.support.progress import Progress
-from wheelfarm.workflows.farm import Farm
 
-Stack = tuple[str, str]  # torch and Python
-FIRST, NEXT_TORCH, NEXT_PYTHON = ("2.11", "3.12"), ("2.12", "3.12"), ("2.11", "3.13")
-STEPS = {"first cell": FIRST, "next torch": NEXT_TORCH, "next Python": NEXT_PYTHON}
-MATRIX = [(t, p) for t in ("2.11", "2.12", "2.13") for p in ("3.12", "3.13", "3.11")]
 SIDES = ("stock", "ccache", "sccache", "farm")
-
-
-class Work(NamedTuple):
-    recipes: tuple[str, ...]
-    archs: tuple[str, ...]  # none for the farm's default
-    stacks: list[Stack]
-
-
-FIVE = ("simple-knn", "diff-gaussian-rasterization", "fused-ssim")
-FIVE += ("multiscaledeformableattention", "pointnet2-ops")
-WORK = {
-    "gsplat": Work(("gsplat",), ("8.6", "9.0", "12.0"), [FIRST, NEXT_TORCH]),
-    "one-file": Work(
-        ("pointnext-emd",), ("7.5", "8.0", "8.6", "8.9", "9.0", "12.0"), [*STEPS.values()]
-    ),
-    "matrix": Work(FIVE, (), MATRIX),
-}
-# No bundled recipe keeps kernels and bindings in one file, so this one's two files are joined.
-JOIN_THE_FILES = """
-[[edits]]
-file = "setup.py"
-find = "'cuda/emd.cpp',"
-replace = ""
-
-[[edits]]
-file = "cuda/emd_kernel.cu"
-find = "#include <ATen/ATen.h>"
-replace = '''#include <ATen/ATen.h>
-#include "emd.cpp"'''
-"""
 
 
 class Series(NamedTuple):
@@ -74,16 +47,15 @@ class Series(NamedTuple):
 
     @property
     def stacks(self) -> list[Stack]:
-        """A stock build costs the same in each cell, and a cached one in each cell of a kind."""
+        """A stock build costs about the same in each cell, and a cached one in those of a kind."""
         stacks = WORK[self.work].stacks
         if self.side == "farm":
             return stacks
-        return [FIRST] if self.side == "stock" else [s for s in STEPS.values() if s in stacks]
+        is_multiplied = self.side == "stock" and self.work != "one-file"
+        return [FIRST] if is_multiplied else [s for s in STEPS.values() if s in stacks]
 
     def cell(self, stack: Stack) -> Cell:
-        archs = WORK[self.work].archs
-        (target,) = select(Selection(stack[:1], ("13.0",), stack[1:], ("linux-x86_64",), archs))
-        return cell_of(farm.library.load([self.recipe])[0], target)
+        return cell_in(farm, self.work, self.recipe, stack)
 
 
 def provision(cell: Cell) -> None:
@@ -152,12 +124,7 @@ parser.add_argument("--sides", nargs="+", choices=SIDES, default=SIDES)
 parser.add_argument("--jobs", type=int, default=min(4, len(os.sched_getaffinity(0))))
 arguments = parser.parse_args()
 root = arguments.folder.resolve()
-if not (joined := root / "provisioned/recipes/pointnext-emd").exists():
-    shutil.copytree(bundled_folder() / joined.name, joined)
-    with (joined / "recipe.toml").open("a") as stream:
-        stream.write(JOIN_THE_FILES)
-os.environ["WHEELFARM_HOME"] = str(root / "provisioned")
-farm = Farm.from_environment(Progress())
+farm = farm_in(root)
 
 wanted = [Series(w, s, r) for w in arguments.work for s in arguments.sides for r in WORK[w].recipes]
 pending = [series for series in wanted if not (series.folder / "costs.json").exists()]

@@ -1,8 +1,8 @@
 """Kernel time and test results of the farm's wheels against the stock build's, on a GPU.
 
-    python benchmarks/kernel_time.py STOCK_WHEELS FARM_WHEELS
+    python benchmarks/kernel_time.py STOCK_WHEELS FARM_WHEELS RECIPE...
 
-Each folder holds simple-knn and diff-gaussian-rasterization. It needs torch and pytest.
+Each folder holds one wheel of each recipe. It needs torch, pytest and the recipes' dependencies.
 """
 
 import json
@@ -11,45 +11,21 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import tomllib
 import zipfile
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from xml.etree import ElementTree
 
-RECIPES = Path(__file__).resolve().parents[1] / "recipes"
-RASTERIZER_TESTS = RECIPES / "diff-gaussian-rasterization/tests"
+import torch
+from kernel_workloads import RECIPES, WORKLOADS
+
 ROUNDS, CALLS = 3, 30
-
-
-def workloads() -> dict[str, Callable[[], object]]:
-    import torch
-    from simple_knn._C import distCUDA2
-
-    sys.path.append(str(RASTERIZER_TESTS))
-    from splat_scenes import make_rasterizer, make_scene
-
-    torch.manual_seed(0)
-    points = {count: torch.rand(count, 3, device="cuda") for count in (100_000, 1_000_000)}
-    scene = {name: values.float() for name, values in make_scene(500_000, spread=2.0).items()}
-    scene["scales"] *= 0.05
-    for values in scene.values():
-        values.requires_grad_()
-    rasterizer = make_rasterizer()
-    settings = rasterizer.raster_settings
-    rasterizer.raster_settings = settings._replace(image_width=1920, image_height=1080)
-    return {
-        "simple-knn, 100,000 points": lambda: distCUDA2(points[100_000]),
-        "simple-knn, 1,000,000 points": lambda: distCUDA2(points[1_000_000]),
-        "rasterizer, forward": lambda: rasterizer(**scene),
-        "rasterizer, forward and backward": lambda: rasterizer(**scene)[0].sum().backward(),
-    }
 
 
 def kernel_milliseconds(work: Callable[[], object]) -> float:
     """As the GPU reports it, without the host's time between kernels."""
-    import torch
-
     for _ in range(5):
         work()
     torch.cuda.synchronize()
@@ -62,39 +38,41 @@ def kernel_milliseconds(work: Callable[[], object]) -> float:
 
 def python_with(site: Path, *arguments: str | Path) -> str:
     """Both builds have the same module names, so each needs a process of its own."""
-    env = os.environ | {"PYTHONPATH": str(site)}
-    command = [sys.executable, *arguments]
+    path = os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))
+    command, env = [sys.executable, *arguments], os.environ | {"PYTHONPATH": path}
     return subprocess.run(command, env=env, stdout=subprocess.PIPE, text=True).stdout
 
 
-def outcomes_of_tests(site: Path) -> dict[str, str]:
-    report = site.with_suffix(".xml")
+def outcomes_of_tests(site: Path, recipe: str) -> dict[str, str]:
+    report, folder = site.with_suffix(f".{recipe}.xml"), RECIPES / recipe
+    listed = tomllib.loads((folder / "recipe.toml").read_text())["tests"]["gpu"]
+    files = [folder / name for name in listed if (folder / name).exists()]
     options = ("-c", os.devnull, "-p", "no:cacheprovider", f"--junitxml={report}")
-    python_with(site, "-m", "pytest", *options, RECIPES / "simple-knn", RASTERIZER_TESTS)
-    return {
-        case.attrib["name"]: f"{case[0].tag}: {case[0].get('message')}" if len(case) else "passed"
-        for case in ElementTree.parse(report).iter("testcase")
-    }
+    python_with(site, "-m", "pytest", *options, *files)
+    cases = ElementTree.parse(report).iter("testcase")
+    return {case.attrib["name"]: case[0].tag if len(case) else "passed" for case in cases}
 
 
-def compare(folders: list[str], scratch: Path) -> None:
+def compare(folders: list[str], recipes: list[str], scratch: Path) -> None:
     sites = [scratch / "stock", scratch / "farm"]
     for folder, site in zip(folders, sites, strict=True):
         for wheel in Path(folder).glob("*.whl"):
             zipfile.ZipFile(wheel).extractall(site)
-    rounds = [[json.loads(python_with(site, __file__)) for site in sites] for _ in range(ROUNDS)]
+    timed = (__file__, "--time", *recipes)
+    rounds = [[json.loads(python_with(site, *timed)) for site in sites] for _ in range(ROUNDS)]
     for name in rounds[0][0]:
         stock, farm = (statistics.median(each[side][name] for each in rounds) for side in (0, 1))
-        print(f"{name:34} stock {stock:8.3f} ms  farm {farm:8.3f} ms  ratio {farm / stock:.3f}")
-    theirs, ours = map(outcomes_of_tests, sites)
-    differing = sorted(name for name in {*theirs, *ours} if theirs.get(name) != ours.get(name))
-    print(f"tests: {dict(Counter(ours.values()))}; {len(differing)} differ for stock")
-    for name in differing:
-        print(f"  {name}: stock {theirs.get(name)}; farm {ours.get(name)}")
+        print(f"{name:56} stock {stock:8.3f} ms  farm {farm:8.3f} ms  ratio {farm / stock:.3f}")
+    for recipe in recipes:
+        theirs, ours = (outcomes_of_tests(site, recipe) for site in sites)
+        differing = sorted(name for name in {*theirs, *ours} if theirs.get(name) != ours.get(name))
+        print(f"{recipe}: {dict(Counter(ours.values()))}; for stock, these differ: {differing}")
 
 
-if len(sys.argv) == 1:
-    print(json.dumps({name: kernel_milliseconds(work) for name, work in workloads().items()}))
+if sys.argv[1] == "--time":
+    torch.manual_seed(0)
+    named = ((recipe, *each) for recipe in sys.argv[2:] for each in WORKLOADS[recipe]().items())
+    print(json.dumps({f"{r}, {name}": kernel_milliseconds(work) for r, name, work in named}))
 else:
     with tempfile.TemporaryDirectory() as scratch:
-        compare(sys.argv[1:], Path(scratch))
+        compare(sys.argv[1:3], sys.argv[3:], Path(scratch))

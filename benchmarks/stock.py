@@ -4,12 +4,13 @@ import os
 import shutil
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from wheelfarm.recipe.cells import Cell
+from wheelfarm.stages.compile.shims import gencode_flags
 from wheelfarm.stages.sources.origin import origins
 from wheelfarm.stages.toolchain.provision import Provisioner
 from wheelfarm.workflows.farm import Farm
@@ -47,8 +48,13 @@ def sccache_server(program: str, env: dict[str, str], log: Path) -> Iterator[lis
         costs.append(wait_for(server, log))
 
 
-def stock_build(cell: Cell, farm: Farm, folder: Path, wrapper: str, wheels: Path) -> Cost:
-    """Build with "ccache", "sccache" or "". One `folder` gives the caches their best chance."""
+def stock_build(
+    cell: Cell, farm: Farm, folder: Path, wrapper: str, wheels: Path, ptx_once: Sequence[str] = ()
+) -> Cost:
+    """Build with "ccache", "sccache" or "". One `folder` gives the caches their best chance.
+
+    The files named in `ptx_once` get the architecture flags that the farm gives them.
+    """
     work, spec, log = folder / "work", cell.recipe.spec, folder / "log"
     shutil.rmtree(work, ignore_errors=True)
     (work / "cuda/bin").mkdir(parents=True)
@@ -71,6 +77,13 @@ def stock_build(cell: Cell, farm: Farm, folder: Path, wrapper: str, wheels: Path
         "g++": f'{program} {toolchain.gnu_tool("g++")} "$@" {standard}',
         "nvcc": f'{program} {toolchain.cuda_tool("nvcc")} "$@" {standard}',
     }
+    archs = f"{';'.join(cell.target.archs)}+PTX"
+    if ptx_once:
+        # torch names the first architecture, and the script adds the others.
+        archs = cell.target.archs[0]
+        once, each = (" ".join(gencode_flags(cell.target, shared)[1:]) for shared in (True, False))
+        files = "|".join(f'*"/{name} "*' for name in ptx_once)
+        scripts["nvcc"] += f' $(case "$* " in {files}) echo {once};; *" -c "*) echo {each};; esac)'
     for name, command in scripts.items():
         (work / "cuda/bin" / name).write_text(f"#!/bin/sh\nexec {command}\n")
         (work / "cuda/bin" / name).chmod(0o755)
@@ -80,7 +93,7 @@ def stock_build(cell: Cell, farm: Farm, folder: Path, wrapper: str, wheels: Path
         "CC": str(toolchain.gnu_tool("gcc")),
         "CXX": str(work / "cuda/bin/g++"),
         "CPLUS_INCLUDE_PATH": ":".join(map(str, toolchain.nvidia_includes)),
-        "TORCH_CUDA_ARCH_LIST": f"{';'.join(cell.target.archs)}+PTX",
+        "TORCH_CUDA_ARCH_LIST": archs,
         "FORCE_CUDA": "1",
         "MAX_JOBS": "1",
         "TORCH_NO_COMPILER_WRAPPER": "1",

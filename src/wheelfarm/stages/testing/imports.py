@@ -10,7 +10,8 @@ from wheelfarm.stages.toolchain.packages import Packages
 
 _TIMEOUT_SECONDS = 600
 _PROBE = """
-import importlib, os, sys
+import gc, importlib, os, sys
+gc.disable()  # a third of the time that importing torch takes
 site, *names = sys.argv[1:]
 for name in names:
     path = getattr(importlib.import_module(name), "__file__", None) or "nowhere"

@@ -32,6 +32,7 @@ namespace at {
 struct Pair { float first; float second; };
 constexpr int kThreads = 64;
 constexpr double kScale = 0.1;
+constexpr float kBias = 0.3f;
 inline __device__ float twice(double x) { return 2 * x; }
 inline __device__ float tuned(float x) {
 #if __CUDA_ARCH__ == 860
@@ -53,7 +54,7 @@ KERNEL = """
 #include <at.h>
 template <class T> __global__ void __launch_bounds__(at::kThreads) k(T* out, at::Pair* in, int n) {
   assert(n > 0);
-  out[0] = at::twice(in->second) + at::tuned(out[1]) + at::sum(out, n) * at::kScale;
+  out[0] = at::twice(in->second) + at::tuned(out[1] * at::kBias) + at::sum(out, n) * at::kScale;
 }
 int launch(float* out) { k<<<1, 1>>>(out, nullptr, 1); return at::on_the_host(); }
 """
@@ -116,11 +117,12 @@ def test_a_torch_that_changes_nothing_for_the_gpu_gets_the_bytes_of_a_cold_cache
         ("x + 86", "x + 87", {"sm_86"}),
         ("  return x;", "  return -x;", {"sm_90"}),
         ("0.1;", "0.10000000000000002;", {"sm_86", "sm_90"}),
+        ("0.3f", "0.30000004f", {"sm_86", "sm_90"}),
         ("unroll 2", "unroll 1", {"sm_86", "sm_90"}),
         ("inline int", "inline __device__ float twice(float) { return 0; }\ninline int", None),
         ("struct Pair { float first;", "#pragma pack(1)\nstruct Pair { char first;", None),
     ],
-    ids=["function", "layout", "8.6", "9.0", "last bit", "pragma", "overload", "packing"],
+    ids=["function", "layout", "8.6", "9.0", "double", "float", "pragma", "overload", "packing"],
 )
 def test_a_change_that_a_kernel_uses_is_compiled(make_bench, warm, old, new, archs):
     bench = make_bench(warm[0], changed(old, new))

@@ -21,6 +21,7 @@ _PACKING = re.compile(r"\n#pragma pack.*")
 _LITERAL_OR_WORD = re.compile(r'"(?:[^"\\\n]|\\.)*+"|\'(?:[^\'\\\n]|\\.)++\'|\w+')
 _PREFIX = re.compile(r"(?:___device__|__launch_bounds__) \(\) ")
 _NAMED = re.compile(r"(?:[\w*]+ )+?(\w+)(?: \(\)| \[[^=]*\])?(?: =.*)?")
+_POINTER = re.compile(r"\((?:\s*(?:\*|const\b|volatile\b|__restrict__))++\s*(\w+)")
 _TYPE = re.compile(r"(?:struct|union|enum) (\w+)")
 _SYNONYM = re.compile(r"typedef ((?:(?!const|volatile)\w+ )+)(\w+) ?;")
 _IS_EMITTED = re.compile(r"\b__(?:global|device|constant|managed)__\b")
@@ -81,6 +82,9 @@ def device_code(lowered: str) -> DeviceCode:
             new = set(WORD.findall(parts[index].text)) - used
             used |= new
             pending += [each for name in new for each in declaring.get(name, ())]
+    # Had a declaration been misread, it would be missing here, and a change to it be missed.
+    if any(name.startswith("_Z") for name in used - declaring.keys()):
+        raise UnreadableError
     text = _canonical([parts[index] for index in sorted(kept)])
     return DeviceCode(hashlib.sha256(text.encode()).hexdigest(), used)
 
@@ -93,11 +97,11 @@ def _parts(lowered: str) -> Iterator[_Part]:
         text = _LAYOUT.sub("", text).strip()
         outline = _PREFIX.sub("", statement.outline)
         if found := _TYPE.fullmatch(outline):
-            if statement.has_block:
-                yield _type(statement, text + packing.removesuffix("\n#pragma pack()"), found[1])
+            definition = text + packing.removesuffix("\n#pragma pack()")
+            yield _type(statement, definition if statement.has_block else "", found[1])
         elif not outline:
             continue  # an alignment for the host's assembler
-        elif found := _NAMED.fullmatch(outline) or re.search(r"\(\s*\*+ ?(\w+)", statement.head):
+        elif found := _NAMED.fullmatch(outline) or _POINTER.search(statement.head):
             name, is_emitted = found[1], _IS_EMITTED.search(outline)
             is_root = bool(is_emitted) and not _EMITTED_IF_USED.fullmatch(name)
             yield _Part(text, [name], outline.startswith("typedef "), is_root)
@@ -123,7 +127,7 @@ def _canonical(parts: list[_Part]) -> str:
             for name in part.names:
                 definitions[name].append(part.text)
     spellings: dict[str, str] = {}
-    listed: set[str] = set()
+    listed = {""}
 
     def respell(match: re.Match[str]) -> str:
         if (word := match[0]) not in spellings:

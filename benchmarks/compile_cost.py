@@ -72,9 +72,10 @@ def farm_build(series: Series, stack: Stack, wheels: Path) -> Cost:
     command = [sys.executable, "-m", "wheelfarm", "build", series.recipe, "--sources", "fallback"]
     command += ["--torch", stack[0], "--cuda", "13.0", "--python", stack[1], "--jobs", "1"]
     command += ["--arch", ",".join(series.cell(stack).target.archs)]
-    before = set(home.glob("wheels/**/*.whl"))
+    built = "wheels/*/*+torch.*.whl"  # the others are its dependencies
+    before = set(home.glob(built))
     cost = cost_of([*command], env, series.folder / "log")
-    (wheel,) = set(home.glob("wheels/**/*.whl")) - before
+    (wheel,) = set(home.glob(built)) - before
     shutil.copy(wheel, wheels)
     return cost
 

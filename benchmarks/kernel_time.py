@@ -48,7 +48,8 @@ def outcomes_of_tests(site: Path, recipe: str) -> dict[str, str]:
     listed = tomllib.loads((folder / "recipe.toml").read_text())["tests"]["gpu"]
     files = [folder / name for name in listed if (folder / name).exists()]
     options = ("-c", os.devnull, "-p", "no:cacheprovider", f"--junitxml={report}")
-    python_with(site, "-m", "pytest", *options, *files)
+    # A stock wheel finds torch's libraries only after torch is imported.
+    python_with(site, "-c", "import pytest, torch; pytest.main()", *options, *files)
     cases = ElementTree.parse(report).iter("testcase")
     return {case.attrib["name"]: case[0].tag if len(case) else "passed" for case in cases}
 

@@ -260,12 +260,18 @@ def link_or_copy(source, destination):
 
 
 @needs_toolchain
-def test_a_source_in_another_encoding_is_converted_once(make_bench, tmp_path):
-    code = 'double result() { return sizeof("\xe9"); }'.encode("latin-1")
-    account, size = make_bench(tmp_path / "store").result_of(
-        "l.cpp", code, "-finput-charset=latin1"
-    )
-    assert ("not pruned" in account, size) == (True, "3")
+@pytest.mark.parametrize(
+    ("name", "option", "reason"),
+    [
+        ("a.cpp", "-finput-charset=UTF-8", "it has -finput-charset"),
+        ("a.cpp", "-flto", "it has -flto"),
+        ("a.cu", "-rdc=true", "it has debug information or relocatable device code"),
+    ],
+)
+def test_some_options_need_the_whole_source(make_bench, tmp_path, name, option, reason):
+    bench = make_bench(tmp_path / "store", archs=("9.0",))
+    account, _ = bench.compile(name, option, files={name: "int a;"})
+    assert account.startswith(f"compiled; not pruned, as {reason};")
 
 
 def compile_in_steps(bench, python_header, asks_for_architecture, **variables):

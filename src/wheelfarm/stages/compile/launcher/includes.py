@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from .config import Shortcuts
+from .files import read
 from .tokens import spliced
 from .unit import Unit
 
@@ -54,8 +55,7 @@ def find_included_files(unit: Unit, shortcuts: Shortcuts) -> IncludedFiles | Non
             size += os.path.getsize(path)
             if size > MAX_CHARACTERS or len(included.texts) == MAX_FILES:
                 return None
-            with open(path, encoding="latin-1", newline="") as stream:
-                included.texts[path] = stream.read()
+            included.texts[path] = read(path)
             text = spliced(included.texts[path])
             if _UNKNOWN_INPUT.search(text):
                 return None

@@ -1,10 +1,11 @@
 """Compiling a .cu file as nvcc would, but with pruned headers and with known kernels reused."""
 
 from ..config import StepSettings
+from ..files import read, write
 from ..pruning.pruner import Pruner
 from .kernels import Kernels
 from .plan import Plan
-from .runner import DeclinedError, Runner, read, write
+from .runner import DeclinedError, Runner
 
 # What nvcc gives the host for a kernel that the GPU's pass did not instantiate.
 _STUB_WITHOUT_KERNEL = "{ ::cudaLaunchKernel(0, 0, 0, 0, 0, 0);}"

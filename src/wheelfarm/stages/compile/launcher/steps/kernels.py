@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ..config import StepSettings
+from ..files import read, write
 from ..includes import is_under
 from ..pruning.pruner import Pruner
 from ..pruning.source import UnreadableError, without_layout
@@ -15,7 +16,7 @@ from ..store import Store, digest
 from .device_code import DeviceCode, device_code, has_hidden_attributes, with_names_in_order
 from .operators import write_shorter_lists
 from .plan import Plan, Step
-from .runner import Runner, read, write
+from .runner import Runner
 
 
 class Pass(NamedTuple):

@@ -11,12 +11,13 @@ from contextlib import contextmanager, suppress
 
 from ..config import STEP_SETTINGS, StepSettings
 from ..exhaustion import is_exhaustion
+from ..files import read, write
 from ..pruning.pruner import Pruner
 from ..pruning.source import UnreadableError
 from ..unit import Unit, parse
 from .cuda import compile_cuda
 from .plan import read_plan
-from .runner import DeclinedError, Runner, StepError, read, write
+from .runner import DeclinedError, Runner, StepError
 
 # The first compares classes between units, and the others change what preprocessed text means.
 _NEEDS_THE_SOURCE = re.compile(r"[ ,='](-flto|-finput-charset|-fdirectives-only|-CC?\b)")

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 
-from .runner import read, write
+from ..files import read, write
 
 _LIST = re.compile(r".*/(ATen/(?:Functions|NativeFunctions|Operators|MethodOperators)\.h)")
 _OPERATOR = re.compile(r"(?m)^#include <(ATen/ops/\w+\.h)>")

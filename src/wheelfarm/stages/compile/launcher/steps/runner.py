@@ -18,16 +18,6 @@ class StepError(DeclinedError):
         self.code, self.output = code, output
 
 
-def read(path: str) -> str:
-    with open(path, encoding="latin-1", newline="") as stream:
-        return stream.read()
-
-
-def write(path: str, text: str) -> None:
-    with open(path, "w", encoding="latin-1", newline="") as stream:
-        stream.write(text)
-
-
 class Runner:
     def __init__(self, variables: Mapping[str, str]) -> None:
         self._env = {**os.environ, **variables}

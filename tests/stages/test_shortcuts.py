@@ -273,6 +273,7 @@ def test_a_file_that_only_the_compiler_found_is_compiled_plainly(bench):
         ("", "", True),
         ('#include "tuning.txt"', "", False),
         ("// #if __CUDA_ARCH__ >= 700", "", True),
+        ("#include <nv/target>", "", False),
         ("NV_IF_TARGET(NV_PROVIDES_SM_90, ())", "", False),
         ("", "-DGPU=__CUDA_ARCH__", False),
     ],

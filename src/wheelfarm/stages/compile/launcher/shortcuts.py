@@ -56,6 +56,7 @@ def shortcut_for(unit: Unit, config: LauncherConfig, shortcuts: Shortcuts) -> Sh
     unit = unit._replace(options=_same_for_every_python(unit.options))
     shared = shortcuts["shared_gencode"]
     asks_for_architecture = any(map(_asks_for_architecture, texts))
+    asks_for_architecture |= any("nv/target" in name for name in included.names)
     if shared and unit.source.endswith(".cu") and not asks_for_architecture:
         others = [option for option in unit.options if option[0] not in config["gencode"]]
         unit = unit._replace(options=others + [(flag,) for flag in shared])

@@ -145,6 +145,18 @@ def test_a_setting_that_the_fingerprint_cannot_see_forbids_reuse(make_bench, tmp
 
 
 @needs_toolchain
+def test_a_kernel_with_the_standard_librarys_range_checks_is_reused(make_bench, tmp_path):
+    kernel = "__global__ void checked(std::array<float, 4>* a, int i) { a->at(i) = 1; }"
+    files = {"k.cu": f"#include <array>\n{KERNEL}{kernel}\n"}
+    make_bench(tmp_path).compile("k.cu", "--expt-relaxed-constexpr", files=files)
+    bench = make_bench(tmp_path, changed("return 1;", "return 2;"))
+    assert BOTH in bench.compile("k.cu", "--expt-relaxed-constexpr", files=files)[0]
+    ours = bench.machine_code()
+    bench.compile("k.cu", "--expt-relaxed-constexpr", NVCC_APPEND_FLAGS="-DPLAIN")
+    assert bench.machine_code() == ours
+
+
+@needs_toolchain
 def test_fewer_architectures_reuse_their_kernels(make_bench, warm):
     account, _ = make_bench(warm[0], archs=("8.6",)).compile("k.cu", files={"k.cu": KERNEL})
     assert "kernels reused for 1 of 1" in account

@@ -26,6 +26,8 @@ _TYPE = re.compile(r"(?:struct|union|enum) (\w+)")
 _SYNONYM = re.compile(r"typedef ((?:(?!const|volatile)\w+ )+)(\w+) ?;")
 _IS_EMITTED = re.compile(r"\b__(?:global|device|constant|managed)__\b")
 _EMITTED_IF_USED = re.compile(r"__T\d+|_ZT[A-Z]\w*")  # literals, and tables of virtual functions
+# The C omits the host functions with which libstdc++'s constexpr code reports errors.
+_NEEDS_A_DECLARATION = re.compile(r"_Z(?!St\d+__(?:throw_|glibcxx_assert_fail))")
 _NUMBERED = re.compile(r"__T\d+|__cuda_local_var_\w+|__[CE]\d+")
 _PTX_SYMBOL = re.compile(r"(?m)^(?:\.\w+ )*\.(?:entry|global|const) (?:\.\S+ |\d+ )*+([\w$]+)")
 _PTX_NUMBERED = re.compile(r"__unnamed_\d+\b|\$str(?:\$\d+)?(?![\w$])")
@@ -83,7 +85,7 @@ def device_code(lowered: str) -> DeviceCode:
             used |= new
             pending += [each for name in new for each in declaring.get(name, ())]
     # Had a declaration been misread, it would be missing here, and a change to it be missed.
-    if any(name.startswith("_Z") for name in used - declaring.keys()):
+    if any(map(_NEEDS_A_DECLARATION.match, used - declaring.keys())):
         raise UnreadableError
     text = _canonical([parts[index] for index in sorted(kept)])
     return DeviceCode(hashlib.sha256(text.encode()).hexdigest(), used)

@@ -69,7 +69,8 @@ def check(work: str, recipe: str) -> bool:
         cuobjdump = root / work / "same-kernels" / recipe / "work/compilers/bin/cuobjdump"
         stock, farms = (kernels_in(wheel, cuobjdump) for wheel in (theirs, ours))
         # Stock has a copy of CUB's empty kernel in each file that includes CUB, even if unused.
-        differing = {(arch, name) for arch, _, name, _ in stock.keys() ^ farms.keys()}
+        missing = [key for key in stock - farms if not (key in farms and "EmptyKernel" in key[2])]
+        differing = {(arch, name) for arch, _, name, _ in [*missing, *(farms - stock)]}
         total = sum(count for (_, kind, _, _), count in farms.items() if kind == "text")
         print(f"{recipe}, torch {stack[0]}, Python {stack[1]}: {len(differing)} of {total} differ")
         for arch, name in sorted(differing)[:5]:

@@ -1,4 +1,4 @@
-"""CPU time of the farm against stock pip, also with ccache and sccache. About 5 CPU-hours.
+"""CPU time of the farm against stock pip, also with ccache and sccache. About 8 CPU-hours.
 
     python benchmarks/compile_cost.py FOLDER [--work NAME...] [--sides NAME...]
 
@@ -15,17 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from compile_work import (
-    FIRST,
-    MATRIX,
-    NEXT_PYTHON,
-    NEXT_TORCH,
-    STEPS,
-    WORK,
-    Stack,
-    cell_in,
-    farm_in,
-)
+from compile_work import FIRST, MATRIX, NEXT_PYTHON, STEPS, WORK, Stack, cell_in, farm_in
 from stock import Cost, cost_of, stock_build
 
 from wheelfarm.recipe.cells import Cell
@@ -47,12 +37,13 @@ class Series(NamedTuple):
 
     @property
     def stacks(self) -> list[Stack]:
-        """A stock build costs about the same in each cell, and a cached one in those of a kind."""
+        """The cells to build. Long baselines are built for the first torch only, and multiplied."""
         stacks = WORK[self.work].stacks
-        if self.side == "farm":
+        if self.side == "farm" or self.work == "one-file":
             return stacks
-        is_multiplied = self.side == "stock" and self.work != "one-file"
-        return [FIRST] if is_multiplied else [s for s in STEPS.values() if s in stacks]
+        if self.side == "stock":
+            return [FIRST]
+        return [FIRST, NEXT_PYTHON] if self.work == "matrix" else stacks
 
     def cell(self, stack: Stack) -> Cell:
         return cell_in(farm, self.work, self.recipe, stack)
@@ -97,7 +88,7 @@ def cost_in(series: Series, stack: Stack) -> Cost | None:
     if not (series.folder / "costs.json").exists():
         return None
     costs = [Cost(*each) for each in json.loads((series.folder / "costs.json").read_text())]
-    like = NEXT_TORCH if stack[1] == FIRST[1] else NEXT_PYTHON
+    like = FIRST if stack[1] == FIRST[1] else NEXT_PYTHON
     measured = next(each for each in (stack, like, FIRST) if each in series.stacks)
     return costs[series.stacks.index(measured)]
 

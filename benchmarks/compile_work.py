@@ -23,8 +23,9 @@ class Work(NamedTuple):
     stacks: list[Stack]
 
 
-FIVE = ("simple-knn", "diff-gaussian-rasterization", "fused-ssim")
-FIVE += ("multiscaledeformableattention", "pointnet2-ops")
+# The slowest comes first, so that no core idles at the end.
+FIVE = ("pointnet2-ops", "simple-knn", "diff-gaussian-rasterization")
+FIVE += ("fused-ssim", "multiscaledeformableattention")
 WORK = {
     "gsplat": Work(("gsplat",), ("8.6", "9.0", "12.0"), [FIRST, NEXT_TORCH]),
     "one-file": Work(
